@@ -2,15 +2,18 @@
 
 import json
 
+import numpy as np
 import pytest
 from conftest import CODERS
-from golden.make import FOLDER, digest, file_digest
+from golden import rare_branches
+from golden.digests import digest, file_digest, reading_digest, storage_digest
+from golden.make import FOLDER
 
 import trajcode as tc
 from trajcode.archive.block import CODECS
 from trajcode.archive.catalog import Catalog
 from trajcode.formats.registry import FORMATS
-from trajcode.learned.forms import Form
+from trajcode.learned.forms import Form, shared_labels
 from trajcode.wire import Cursor
 
 DIGESTS = json.loads((FOLDER / "digests.json").read_text())
@@ -28,7 +31,10 @@ def test_steps_decode(name):
 
 @pytest.mark.parametrize("name", DIGESTS["files"])
 def test_files_come_back(name, tmp_path):
-    assert file_digest(tc.decode_file(FOLDER / f"{name}.trj", tmp_path)) == DIGESTS["files"][name]
+    restored = tc.decode_file(FOLDER / f"{name}.trj", tmp_path)
+    assert file_digest(restored) == DIGESTS["files"][name]
+    assert storage_digest(restored) == DIGESTS["storage"][name]
+    assert reading_digest(tc.Reader(FOLDER / f"{name}.trj")) == DIGESTS["readings"][name]
 
 
 @needs_constriction
@@ -45,3 +51,13 @@ def test_every_codec_and_format_has_a_golden_file():
     blocks = [Catalog(path).block(0).body for path in FOLDER.glob("learned*.trj")]
     forms = {Cursor(section).varint() % len(Form) for body in blocks for section in body.sections}
     assert forms == set(Form)
+
+
+def test_new_entries_of_a_shared_dictionary_are_numbered_in_order():
+    # Decoded values do not show the order, but the contexts of other columns read the numbers.
+    assert shared_labels(np.array([-1, 2, -1, 0, -1]), 3).tolist() == [3, 2, 4, 0, 5]
+
+
+def test_the_rare_inputs_still_come_back():
+    for steps, options in rare_branches.in_memory(SOURCE).values():
+        assert digest(tc.decode(tc.encode(steps, **options))) == digest(steps)

@@ -1,55 +1,21 @@
 """Adds the golden files that are missing. One that exists has been released, and is never touched.
 
-Each archive is listed in digests.json with the digest of what went into it.
+Each archive is listed in digests.json with the digest of what went into it. Run it from the
+tests folder, as `python -m golden.make`.
 """
 
-import hashlib
 import json
 import os
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from golden import rare_branches
+from golden.digests import digest, file_digest, reading_digest, storage_digest
 
 import trajcode as tc
 
 FOLDER = Path(__file__).parent / "v1"
-
-
-def digest(arrays):
-    summary = hashlib.sha256()
-    for name, array in arrays.items():
-        summary.update(repr((name, array.dtype.kind, array.itemsize, array.shape)).encode())
-        summary.update(repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes())
-    return summary.hexdigest()
-
-
-def file_digest(path):
-    """Of a file or a folder as its own library reads it; of a text file, of its bytes."""
-    if path.is_dir():
-        files = sorted(file for file in path.rglob("*") if file.is_file())
-        return digest({f.relative_to(path).as_posix(): np.array(file_digest(f)) for f in files})
-    if path.suffix == ".npz":
-        return digest(dict(np.load(path)))
-    if path.suffix == ".parquet":
-        from pyarrow import parquet
-
-        table = parquet.read_table(path)
-        return digest({"rows": np.array(repr(table.to_pylist()))})
-    if path.suffix in (".h5", ".hdf5"):
-        import h5py
-
-        found = {}
-
-        def visit(name, node):
-            found.update({f"{name}@{key}": np.array(node.attrs[key]) for key in sorted(node.attrs)})
-            found.update({name: np.array(node[()])} if isinstance(node, h5py.Dataset) else {})
-
-        with h5py.File(path) as file:
-            visit("", file)
-            file.visititems(visit)
-        return digest(found)
-    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def disturbed(source, count):
@@ -172,6 +138,7 @@ def users_files(source, folder):
         minari.create_dataset_from_buffers(
             f"minari_{storage}-v0", episodes, data_format=storage, **spaces
         )
+    rare_branches.write_files(folder)
     return sorted(folder.iterdir())
 
 
@@ -183,7 +150,7 @@ def main():
         mdp = tc.MDP.from_gymnasium("FrozenLake-v1", max_episode_steps=12)
         tc.save_model(tc.Source(mdp, tc.epsilon_greedy(tc.optimal_q(mdp), 0.1)), model)
     source = tc.load_model(model)
-    for name, (steps, options) in in_memory(source).items():
+    for name, (steps, options) in (in_memory(source) | rare_branches.in_memory(source)).items():
         if name not in digests["steps"]:
             (FOLDER / f"{name}.trj").write_bytes(tc.encode(steps, **options))
             digests["steps"][name] = digest(steps)
@@ -198,6 +165,9 @@ def main():
             if path.name not in digests["files"]:
                 tc.encode_file(path, FOLDER)
                 digests["files"][path.name] = file_digest(path)
+            digests.setdefault("storage", {}).setdefault(path.name, storage_digest(path))
+            reading = reading_digest(tc.Reader(FOLDER / f"{path.name}.trj"))
+            digests.setdefault("readings", {}).setdefault(path.name, reading)
     listing.write_text(json.dumps(digests, indent=1) + "\n")
 
 
