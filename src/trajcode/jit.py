@@ -5,26 +5,77 @@ own file and the three hints defined here.
 Importing this module imports numba, which is slow: keep it off the path of `info`.
 """
 
+import contextlib
+import functools
+import hashlib
 import logging
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils, event
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_IMPORT = re.compile(r"^from trajcode([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    """A cache that knows all of a kernel's sources, and whose failures cost only time.
+
+    numba looks at the kernel's own file alone, though it builds in constants and helpers of others.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _stamp(Path(function.__code__.co_filename))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # A damaged file raises nearly any class.
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
+@functools.cache
+def _stamp(file: Path) -> bytes:
+    """A hash of a source file and of all that it imports from this package, at any remove."""
+    files = [file]
+    for known in files:
+        files += [imported for imported in _source(known)[1] if imported not in files]
+    return hashlib.sha256(b"".join(_source(known)[0] for known in files)).digest()
+
+
+@functools.cache
+def _source(file: Path) -> tuple[bytes, list[Path]]:
+    text = file.read_bytes()
+    modules = [
+        Path(__file__).parent.joinpath(*package.split("."), name)
+        for package, names in _IMPORT.findall(text.decode())
+        for name in ("", "__init__", *re.findall(r"\w+", names))
+    ]
+    paths = dict.fromkeys(module.with_name(f"{module.name}.py") for module in modules)
+    return hashlib.sha256(text).digest(), [path for path in paths if path.is_file()]
 
 
 def kernel(function: Function, **options: bool) -> Function:
     """Compile a loop on first use, keep it on disk, and let it run without the GIL."""
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS, **options)(function))
-    except RuntimeError:  # No folder that could hold the cache is writable.
-        return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    with contextlib.suppress(RuntimeError):  # No folder that could hold the cache is writable.
+        dispatcher._cache = _KernelCache(function)
+    return cast(Function, dispatcher)
 
 
 def bare_kernel(function: Function) -> Function:
