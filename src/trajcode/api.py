@@ -1,9 +1,8 @@
 """Users' tables and files in, archives out, and back."""
 
-import itertools
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from trajcode.archive.job import Settings
 from trajcode.archive.models import Model
 from trajcode.archive.reader import Reader
 from trajcode.archive.sink import Sink
-from trajcode.atomic import atomic_output, refuse_overwriting
+from trajcode.atomic import atomic_output
 from trajcode.columns import Steps
 from trajcode.errors import InputError
 from trajcode.formats.contents import Piece, Progress, with_progress
@@ -23,7 +22,9 @@ from trajcode.formats.registry import (
     format_of,
     load_format,
     read_steps,
+    table_columns,
     table_steps,
+    write_steps,
 )
 from trajcode.mdp.estimation import estimate
 from trajcode.mdp.labels import role_columns
@@ -33,6 +34,7 @@ from trajcode.parallel import thread_count
 PathLike = str | os.PathLike[str]
 
 _LOG = logging.getLogger("trajcode")
+_MOST_LISTED = 12
 
 
 def encode(
@@ -52,7 +54,7 @@ def encode(
     parts: list[bytes] = []
     sink = Sink(parts.append)
     settings = Settings(source, coder, embed, thread_count(threads))
-    Encoder(sink, "arrays", settings, roles).add([Piece(dict(table_steps(steps)))])
+    Encoder(sink, "arrays", settings, roles).add([Piece(table_columns(steps))])
     sink.close()
     return b"".join(parts)
 
@@ -74,7 +76,7 @@ def load_steps(path: PathLike, source: Model | None = None) -> Steps:
     path = Path(path)
     if path.suffix.lower() == ".trj":
         return decode(path, source)
-    return read_steps(path, thread_count(None))
+    return read_steps(path, thread_count(None), _LOG.warning)
 
 
 def encode_file(
@@ -87,15 +89,18 @@ def encode_file(
     roles: Mapping[str, str] | None = None,
     force: bool = False,
     progress: Progress | None = None,
+    other_inputs: Sequence[Path] = (),
 ) -> Path:
-    """Encode a log file or a Minari folder, by default to its name plus .trj. Gives the output."""
+    """Encode a log file or a Minari folder, by default to its name plus .trj. Gives the output.
+
+    The output never replaces one of the `other_inputs`, such as a model's file, and is as private.
+    """
     path = Path(path)
     file_format = format_of(path)
     named = path if path.name not in ("", "..") else path.resolve()
     output = _placed(output, named.with_name(f"{named.name}.trj"))
-    refuse_overwriting(path, output)
     settings = Settings(source, coder, embed, thread_count(threads))
-    with atomic_output(output, force, path) as scratch, scratch.open("wb") as file:
+    with atomic_output(output, force, [path, *other_inputs]) as scratch, scratch.open("wb") as file:
         sink = Sink(file.write)
         contents = load_format(file_format).read(path, settings.threads)
         Encoder(sink, file_format, settings, roles).add(contents, progress)
@@ -111,10 +116,13 @@ def decode_file(
     threads: int | None = None,
     force: bool = False,
     progress: Progress | None = None,
+    verbatim: bool = False,
+    other_inputs: Sequence[Path] = (),
 ) -> Path:
     """Give back the file that was encoded, or convert it to the format of the output's suffix.
 
-    With `episodes`, only their steps are written. Gives the output.
+    With `episodes`, only their steps are written. In a conversion to CSV or TSV, text that a
+    spreadsheet would run as a formula gets an apostrophe, unless `verbatim`. Gives the output.
     """
     reader, threads = Reader(path, source, threads), thread_count(threads)
     reader.catalog.require_closed()
@@ -125,7 +133,6 @@ def decode_file(
     restorable = episodes is None and not reader.catalog.index.partial and reader.format != "arrays"
     path = Path(path)
     output = _placed(output, _decoded_name(path, reader.format, restorable, episodes))
-    refuse_overwriting(path, output)
     # A name with no suffix means the original format, as does any name for a folder.
     telling = output.suffix.lower() in SUFFIXES if reader.format == "minari" else output.suffix
     file_format = format_named(output) if telling or not restorable else reader.format
@@ -134,18 +141,30 @@ def decode_file(
         start, stop = reader.episode_steps(episodes.start or 0, episodes.stop)
         if start == stop:
             raise InputError(f"no episodes are in that range; {path} has {reader.n_episodes:,}")
-    with atomic_output(output, force, path) as scratch:
-        if restorable and file_format == reader.format:
+    module, unconverted = load_format(file_format), file_format == reader.format
+    with atomic_output(output, force, [path, *other_inputs]) as scratch:
+        if restorable and unconverted:
             pieces = with_progress(reader.pieces(), stop, progress)
-            load_format(file_format).restore(scratch, pieces, reader.members(layout=True), threads)
+            module.restore(scratch, pieces, reader.members(layout=True), threads)
+        elif unconverted and hasattr(module, "excerpt") and not reader.catalog.index.partial:
+            module.excerpt(scratch, reader.piece_rows(start, stop), reader.members(layout=True))
         else:
             chunks = with_progress(reader.blocks(start, stop), stop - start, progress)
-            load_format(file_format).write(scratch, chunks, threads)
+            write_steps(file_format, scratch, chunks, threads, verbatim)
             if reader.catalog.index.partial:
                 _LOG.warning(f"{path} has been damaged, and may lack steps that it once had.")
-            if left := ", ".join(itertools.islice(reader.members(), 8)):
-                _LOG.info(f"{output} has the steps alone. These stay in the archive: {left}.")
+            if left := _listed(reader.members()):
+                _LOG.warning(f"{output} has the steps alone. These stay in the archive: {left}.")
     return output
+
+
+def _listed(members: Iterable[str]) -> str:
+    """Some names and a count of the rest. Attributes come last, as they matter least."""
+    names = sorted(
+        dict.fromkeys(name.partition("\0")[0] for name in members), key=lambda n: n[:1] == "@"
+    )
+    more = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _placed(output: PathLike | None, default: Path) -> Path:

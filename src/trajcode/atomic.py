@@ -1,52 +1,113 @@
 """Output that appears under its final name whole, or not at all."""
 
+import contextlib
+import errno
 import os
+import re
+import stat
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from trajcode.errors import InputError
 
+_DISK_FAULTS = (
+    errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EACCES, errno.EPERM, errno.EROFS,
+    errno.EMFILE, errno.ENFILE, errno.ESTALE,
+)  # fmt: skip
+_OWNER, _GROUP = 0o700, 0o070
 
-def refuse_existing(path: Path, force: bool) -> None:
+
+def refuse_output(path: Path, force: bool, inputs: Sequence[Path] = ()) -> None:
+    """Raise if the output may not be written. Inputs are kept, even with `force`."""
+    for source in inputs:
+        if path.exists() and path.samefile(source):
+            raise InputError(f"{path} is an input, and inputs are kept")
+        if source.is_dir() and path.resolve().is_relative_to(source.resolve()):
+            raise InputError(f"{path} is inside the input folder")
     if path.is_dir():
         raise InputError(f"{path} is a folder, and a folder is never replaced")
     if os.path.lexists(path) and not force:
         raise InputError(f"{path} exists; -f (force=True) replaces it")
-
-
-def refuse_overwriting(source: Path, output: Path) -> None:
-    """Inputs are kept, even when output may be replaced."""
-    if output.exists() and output.samefile(source):
-        raise InputError(f"{output} is an input, and inputs are kept")
-    if source.is_dir() and output.resolve().is_relative_to(source.resolve()):
-        raise InputError(f"{output} is inside the input folder")
-
-
-@contextmanager
-def atomic_output(path: Path, force: bool = False, original: Path | None = None) -> Iterator[Path]:
-    """Yield a scratch path of the same name, for a file or folder, then move it into place.
-
-    Others get no more access to the output than they have to its `original`.
-    """
-    refuse_existing(path, force)
     if not path.parent.is_dir():
         raise InputError(f"there is no folder {path.parent} to write {path.name} in")
     if not os.access(path.parent, os.W_OK):
         raise InputError(f"cannot write in the folder {path.parent}: name another output (-o)")
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is a device or a pipe; -o - writes to standard output")
+
+
+@contextlib.contextmanager
+def atomic_output(path: Path, force: bool = False, inputs: Sequence[Path] = ()) -> Iterator[Path]:
+    """Yield a scratch path of the same name, for a file or folder, then move it into place.
+
+    Others get no more access to the output than they have to every one of its `inputs`.
+    """
+    refuse_output(path, force, inputs)
     with tempfile.TemporaryDirectory(prefix=".trajcode-partial-", dir=path.parent) as folder:
         scratch = Path(folder, path.name)
-        yield scratch
-        for file in (scratch, *scratch.rglob("*")):
-            if file.is_file():
-                with file.open("rb+") as stream:
+        try:
+            yield scratch
+        except Exception as error:
+            if (number := _disk_fault(error, Path(folder))) is None:
+                raise
+            raise OSError(number, os.strerror(number), str(path)) from error
+        allowed = _shared_access(inputs, scratch.stat().st_gid)
+        for entry, status in _tree(scratch):
+            if stat.S_ISREG(status.st_mode):
+                with entry.open("rb+") as stream:
                     os.fsync(stream.fileno())
-        refuse_existing(path, force)
-        if original:
-            mode = original.stat().st_mode | 0o700
-            # To enter a folder is to read a file.
-            scratch.chmod(scratch.stat().st_mode & (mode | (mode & 0o444) >> 2))
+            else:
+                sync_folder(entry)
+            if stat.S_IMODE(status.st_mode) & ~allowed & 0o777:
+                with contextlib.suppress(OSError):  # Some mounts set every mode themselves.
+                    entry.chmod(status.st_mode & allowed)
+        refuse_output(path, force)
         scratch.replace(path)
+    sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the folder's new names survive a power cut, on the systems that can."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _tree(root: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    """A file, or a folder and the files and folders in it. Links inside it are passed over."""
+    yield root, root.stat()
+    for entry in root.rglob("*"):
+        if not stat.S_ISLNK((status := entry.lstat()).st_mode):
+            yield entry, status
+
+
+def _shared_access(inputs: Sequence[Path], group: int) -> int:
+    """The permission bits that no input withholds, for an output that belongs to this group."""
+    allowed = 0o777
+    for source in inputs:
+        for _, status in _tree(source):
+            mode = status.st_mode
+            if stat.S_ISDIR(mode):
+                mode = mode & 0o222 | (mode & 0o111) << 2  # Whoever may enter may read its files.
+            if status.st_gid != group:
+                mode &= ~_GROUP | mode << 3
+            allowed &= mode & 0o666 | (mode & 0o444) >> 2 | _OWNER
+    return allowed
+
+
+def _disk_fault(error: BaseException | None, scratch: Path) -> int | None:
+    """The number of the system error under a failed write. Libraries wrap it in their own."""
+    while error is not None:
+        number, name = getattr(error, "errno", None), getattr(error, "filename", None)
+        if number is None and (quoted := re.search(r"\berrno = (\d+)", str(error))):
+            number = int(quoted[1])
+        if isinstance(error, InputError) and error.__cause__ is not None:
+            return None  # It was reading that failed.
+        if number in _DISK_FAULTS and (name is None or scratch.name in str(name)):
+            return number
+        error = error.__cause__ or error.__context__
+    return None

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from trajcode.errors import InputError
+from trajcode.errors import InputError, LimitError
+from trajcode.sequences import exact_array
 
 Array = NDArray[Any]
 Steps = dict[str, Array]
@@ -22,6 +23,9 @@ MAX_BLOCK_STEPS = 1 << 20
 MAX_BLOCK_BYTES = 1 << 30
 #: Writers cut wide tables into blocks of about this many bytes.
 BLOCK_BYTES = 1 << 26
+# Fixed-width strings, which NumPy saves without pickling, may take this much for any text.
+_FIXED_WIDTH_BYTES = 1 << 28
+_NARROW_TEXT = 64
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,18 @@ def row_count(columns: Mapping[str, Column]) -> int:
 def rows_per_block(columns: Mapping[str, Column]) -> int:
     """How many rows of these columns make a block."""
     width = sum([ColumnSpec.of(name, column).row_bytes for name, column in columns.items()])
-    return min(max(BLOCK_BYTES // max(width, 1), 1), MAX_BLOCK_STEPS)
+    return rows_within_block(width)
+
+
+def rows_within_block(row_bytes: int) -> int:
+    if row_bytes > MAX_BLOCK_BYTES:
+        raise LimitError(f"one row takes {row_bytes:,} bytes; the limit is {MAX_BLOCK_BYTES:,}")
+    return min(max(BLOCK_BYTES // max(row_bytes, 1), 1), MAX_BLOCK_STEPS)
+
+
+def suits_fixed_width(longest: int, count: int) -> bool:
+    """Whether so many strings can all be given the room of the longest."""
+    return longest <= _NARROW_TEXT or 4 * longest * count <= _FIXED_WIDTH_BYTES
 
 
 def take_rows(columns: Mapping[str, Any], rows: slice | Array) -> dict[str, Any]:
@@ -112,19 +127,19 @@ def concatenate(chunks: Sequence[Steps]) -> Steps:
         kinds = {part.dtype.kind for part in parts}
         if len({part.dtype for part in parts}) == 1:
             joined[name] = np.concatenate(parts, dtype=parts[0].dtype)
-        elif kinds & set("UT") and kinds <= set("UTbiuf"):
-            joined[name] = np.concatenate(list(map(_as_words, parts)))
+        elif kinds == {"U"}:
+            longest = max(part.itemsize for part in parts) // 4
+            fixed = suits_fixed_width(longest, sum(part.size for part in parts))
+            fixed |= longest * sum(part.size for part in parts) <= sum(p.nbytes for p in parts)
+            joined[name] = np.concatenate(parts if fixed else [p.astype("T") for p in parts])
+        elif kinds == {"U", "T"}:
+            joined[name] = np.concatenate(parts)
+        elif kinds & set("UT"):
+            joined[name] = np.concatenate(parts, dtype=object)
         else:
             exact = all(holds_exactly(np.result_type(*parts), part) for part in parts)
             joined[name] = np.concatenate(parts, dtype=None if exact else object)
     return joined
-
-
-def _as_words(column: Array) -> Array:
-    """Numbers beside text become text, and a missing one becomes an empty cell."""
-    if column.dtype.kind in "UT":
-        return column
-    return np.where(np.isnan(column), "", column.astype(str))
 
 
 def same_steps(these: Steps, those: Steps) -> bool:
@@ -142,33 +157,24 @@ def same_steps(these: Steps, those: Steps) -> bool:
 
 def as_steps(table: Any) -> Steps:
     """Check a user's mapping of columns, and give each as an array."""
+    return {name: expand(column) for name, column in as_columns(table).items()}
+
+
+def as_columns(table: Any) -> Columns:
     if not hasattr(table, "keys"):
         raise InputError(f"steps must be a mapping of names to columns, not {type(table).__name__}")
     if len(table.keys()) > MAX_COLUMNS:
         raise InputError(f"there are {len(table.keys()):,} columns; the limit is {MAX_COLUMNS:,}")
-    steps = {}
+    steps: Columns = {}
     for name in table.keys():  # noqa: SIM118 (data frames iterate in other ways)
         if not isinstance(name, str) or name.startswith(HIDDEN):
             raise InputError(f"{name!r} cannot name a column: names are ordinary strings")
         column = table[name]
-        steps[name] = column if type(column) is np.ndarray else _as_array(name, column)
-        if steps[name].ndim == 0:
+        ready = type(column) in (np.ndarray, Categorical)
+        column = steps[name] = column if ready else exact_array(name, column)
+        if isinstance(column, np.ndarray) and column.ndim == 0:
             raise InputError(f"column {name!r} is a single value, not one entry a step")
     if len({len(column) for column in steps.values()}) > 1:
         lengths = ", ".join(f"{name!r} has {len(column):,}" for name, column in steps.items())
         raise InputError(f"the columns differ in length: {lengths}")
     return steps
-
-
-def _as_array(name: str, column: Any) -> Array:
-    if isinstance(column, np.ma.MaskedArray):
-        raise InputError(f"column {name!r} is masked: pass its data and its mask as two columns")
-    try:
-        array = np.asarray(column)
-    except ValueError as error:
-        raise InputError(f"column {name!r} has rows of different shapes") from error
-    if isinstance(column, list) and array.dtype.kind == "f":
-        large = np.abs(array) >= 2**53
-        if large.any() and np.array(column, object)[large].tolist() != array[large].tolist():
-            raise InputError(f"column {name!r} has integers that no one NumPy type holds exactly")
-    return array

@@ -18,7 +18,9 @@ from trajcode.errors import InputError
 from trajcode.roles import Roles
 
 _END_FLAGS = ("terminated", "truncated")
+FLAG_ROLES = (*_END_FLAGS, "episode_start")
 _TRUE_WORDS = ("true", "t", "yes", "y", "1", "1.0")
+_FALSE_WORDS = ("false", "f", "no", "n", "0", "0.0", "", "na", "n/a", "nan", "none", "null")
 
 
 def boundary_roles(roles: Roles) -> tuple[str, ...]:
@@ -68,13 +70,26 @@ def as_flags(column: Column) -> Array:
     if isinstance(column, Categorical):
         return as_flags(column.values)[column.codes]
     if column.dtype.kind in "USTO":
-        words = (w.decode("latin-1") if isinstance(w, bytes) else str(w) for w in column.flat)
-        column = np.reshape([w.strip().lower() in _TRUE_WORDS for w in words], column.shape) > 0
+        column = _is_among(column, _TRUE_WORDS)
     elif column.dtype.kind in "iuf":
         column = column > 0
     elif column.dtype.kind != "b":
         return np.zeros(len(column), bool)
     return _any_in_row(column)
+
+
+def unclear_flags(column: Column) -> Array:
+    """The rows whose text says neither true nor false. `as_flags` takes them for false."""
+    values = column.values if isinstance(column, Categorical) else column
+    if values.dtype.kind not in "USTO":
+        return np.zeros(0, np.int64)
+    unclear = _any_in_row(~_is_among(values, _TRUE_WORDS + _FALSE_WORDS))
+    return np.flatnonzero(unclear[column.codes] if isinstance(column, Categorical) else unclear)
+
+
+def _is_among(column: Array, words: tuple[str, ...]) -> Array:
+    cells = (w.decode("latin-1") if isinstance(w, bytes) else str(w) for w in column.flat)
+    return np.reshape([cell.strip().lower() in words for cell in cells], column.shape) > 0
 
 
 def _differs(these: Array, those: Array) -> Array:

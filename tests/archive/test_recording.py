@@ -119,6 +119,7 @@ def test_ctrl_c_while_a_block_is_coded_repeats_no_step(tmp_path, monkeypatch):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("trajcode.archive.buffer.rows_per_block", lambda _: 20)
+    monkeypatch.setattr("trajcode.recording.single.steps_within", lambda *_: 7)
     monkeypatch.setattr("trajcode.archive.encoder.Job", interrupt)
     env = tc.record(Counter(), tmp_path / "a.trj")
     env.reset()

@@ -31,7 +31,7 @@ def pieces_of(folder, data, threads=1):
     """The pieces of a file, having checked that they give it back."""
     data = data.encode() if isinstance(data, str) else data
     (folder / "in.csv").write_bytes(data)
-    pieces = list(delimited.read(folder / "in.csv", threads))
+    pieces = [p for p in delimited.read(folder / "in.csv", threads) if isinstance(p, Piece)]
     assert restored(folder, pieces) == data
     return pieces
 

@@ -6,7 +6,7 @@ import pytest
 from binary_files import assert_same
 
 import trajcode as tc
-from trajcode.formats.frames import frame_steps
+from trajcode.formats.registry import table_steps
 
 PLAIN = {
     "state": np.array([1, 2], np.uint8),
@@ -37,15 +37,15 @@ def test_tables_come_back_as_plain_arrays(make):
 
 def test_an_index_is_kept_if_it_says_something():
     frame = pd.DataFrame({"episode": [4, 4], "t": [0, 1], "action": [1, 0]})
-    assert list(frame_steps(frame)) == list(frame)
-    assert list(frame_steps(frame.set_index(["episode", "t"]))) == list(frame)
-    assert list(frame_steps(frame.set_index("t", drop=False))) == list(frame)
-    assert frame_steps(frame[1:])["index"].tolist() == [1]
+    assert list(table_steps(frame)) == list(frame)
+    assert list(table_steps(frame.set_index(["episode", "t"]))) == list(frame)
+    assert list(table_steps(frame.set_index("t", drop=False))) == list(frame)
+    assert table_steps(frame[1:])["index"].tolist() == [1]
 
 
 def test_cells_that_are_arrays_are_stacked():
     images = np.arange(8, dtype=np.uint8).reshape(2, 2, 2)
-    steps = frame_steps(pd.DataFrame({"obs": list(images), "n": pd.array([1, 2], "Int8")}))
+    steps = table_steps(pd.DataFrame({"obs": list(images), "n": pd.array([1, 2], "Int8")}))
     assert_same(steps["obs"], images)
     assert_same(steps["n"], np.array([1, 2], np.int8))
 
@@ -73,10 +73,10 @@ def test_cells_that_are_arrays_are_stacked():
 )
 def test_what_arrays_cannot_hold_is_refused_by_name(table):
     with pytest.raises(tc.InputError, match="'odd'"):
-        frame_steps(table)
+        table_steps(table)
 
 
 @pytest.mark.parametrize("thing", [[1], np.zeros(3), pd.Series([1]), pl.Series([1]), None])
 def test_other_things_are_not_tables(thing):
     with pytest.raises(tc.InputError, match="steps must be"):
-        frame_steps(thing)
+        table_steps(thing)

@@ -116,7 +116,7 @@ def test_the_examples():
         ([], "JSON object"),
         ('{"initial": [1], "initial": [1]}', "initial twice"),
         ({"transitions": [[[1]]]}, "no initial"),
-        ({**COIN, "rewards": [1, 2]}, "rewards does not go"),
+        ({**COIN, "rewards": [1, 2]}, "gives reward twice"),
         ({**COIN, "probability": [0.5, 0.75]}, "state 0, action 0.*1.25"),
         ({**COIN, "reward": [0, None]}, "not finite"),
         ({**COIN, "n_actions": 2**40}, "limit"),

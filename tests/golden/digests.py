@@ -83,7 +83,8 @@ def _hdf5_storage(group):
         elif isinstance(node, h5py.Datatype):
             found.append((name, node.dtype.str))
         else:
-            settings = ["maxshape", "chunks", "compression", "compression_opts", "shuffle", "fletcher32"]
+            settings = ["maxshape", "chunks", "compression", "compression_opts"]
+            settings += ["shuffle", "fletcher32"]
             fill = node.fillvalue.item() if node.dtype.kind in "if" else None
             links = h5py.h5o.get_info(node.id).rc
             found.append((name, node.dtype.str, fill, links, [getattr(node, s) for s in settings]))

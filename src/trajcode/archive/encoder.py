@@ -1,5 +1,6 @@
 """Coding a stream of pieces and members into an archive."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from trajcode.archive.sink import Sink
 from trajcode.columns import HIDDEN, Steps, row_count, take_rows
 from trajcode.episodes import begins_episode, last_step
 from trajcode.formats.contents import Member, Piece
+from trajcode.formats.doubts import Doubts
 from trajcode.parallel import ordered_map
 from trajcode.roles import checked_roles, find_roles
 
@@ -29,6 +31,7 @@ class Encoder:
         self.sink, self._format, self._settings = sink, file_format, settings
         self._named_roles = checked_roles(roles)
         self._planner = Planner(settings)
+        self._doubts = Doubts(logging.getLogger("trajcode").warning)
         #: The last step written, by which to tell whether the next begins an episode.
         self.last_step: Steps | None = None
 
@@ -60,6 +63,7 @@ class Encoder:
                 name for name in item.columns if name[:1] != HIDDEN or name in hinted.values()
             ]
             roles, steps = find_roles(usable, {**hinted, **named}), row_count(item.columns)
+            self._doubts.review(item, roles)
             if steps <= _PIECE_STEPS:
                 yield Piece(item.columns, item.layout, roles, item.steps_after)
                 continue

@@ -1,5 +1,6 @@
 """The index that closes a file, and its rebuilding from the records themselves."""
 
+import bisect
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -95,7 +96,7 @@ class Index:
 
     def pack(self, offset: int) -> bytes:
         """The record that closes a file of `offset` bytes."""
-        added = [entry for entry in self.entries if entry.offset > self.closing[0]]
+        added = self.entries[bisect.bisect(self.entries, self.closing[0], key=lambda e: e.offset) :]
         parts = [varints(self.partial, *self.closing, len(added))]
         end = sum(self.closing) or len(SIGNATURE)
         for entry in added:

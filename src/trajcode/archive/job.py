@@ -106,7 +106,10 @@ class Job:
 
     @cached_property
     def _numbered(self) -> Numbered | None:
-        return as_numbers(self.piece.columns, self.piece.roles, None)
+        try:
+            return as_numbers(self.piece.columns, self.piece.roles, None)
+        except LimitError:
+            return None
 
     @cached_property
     def survey(self) -> Survey | None:

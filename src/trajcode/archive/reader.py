@@ -3,7 +3,7 @@
 import bisect
 import itertools
 import numbers
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Self
 
@@ -19,7 +19,7 @@ from trajcode.columns import HIDDEN, Array, Steps, concatenate, expand, take_row
 from trajcode.episodes import episode_starts
 from trajcode.errors import CorruptError, InputError, LimitError
 from trajcode.formats.contents import Piece
-from trajcode.formats.registry import load_format
+from trajcode.formats.registry import step_view
 from trajcode.parallel import map_all, ordered_map, thread_count
 from trajcode.roles import Roles
 
@@ -157,6 +157,27 @@ class Reader:
         """The blocks as they were stored, from which a format restores its file."""
         return ordered_map(self._piece, range(len(self.catalog.blocks)), self._threads)
 
+    def require_model(self) -> None:
+        """Raise unless this reader's model is that of the file's last detached block."""
+        for number in reversed(range(len(self.catalog.blocks))):
+            walked = self.catalog.block(number).body.walked
+            if walked and walked.origin == "detached":
+                self._piece(number)
+                return
+
+    def piece_rows(self, start: int, stop: int) -> Iterator[tuple[Piece, slice]]:
+        """The pieces that hold these steps, each with its rows that are among them."""
+        for number in self._blocks_of(start, stop):
+            first = self._first_steps[number]
+            yield self._piece(number), slice(max(start - first, 0), stop - first)
+
+    @cached_property
+    def _view(self) -> Callable[[Piece], Steps]:
+        several = len(self.catalog.blocks) > 1
+        whole = several and not self.catalog.index.partial and self.format in ("csv", "tsv")
+        members = self.members(layout=True) if whole else {}
+        return step_view(self.format, members, self.pieces if several else list)
+
     def _blocks_of(self, start: int, stop: int) -> range:
         """The blocks that hold these steps; for no steps, one block, for its columns."""
         count = len(self.catalog.blocks)
@@ -197,7 +218,7 @@ class Reader:
         piece = self._piece(number)
         if self.format == "arrays":
             return {name: expand(column) for name, column in piece.columns.items()}, piece
-        return load_format(self.format).steps(piece), piece
+        return self._view(piece), piece
 
     def _table(self, body: Body, roles: tuple[str, ...]) -> ReadyTable:
         assert body.walked is not None

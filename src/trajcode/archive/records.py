@@ -1,5 +1,7 @@
 """The frame of a .trj file: a signature, and then records that each carry a checksum."""
 
+import copy
+import itertools
 import os
 import re
 import zlib
@@ -50,6 +52,7 @@ class Storage:
 
     def __init__(self, source: Buffer | str | os.PathLike[str]) -> None:
         self.path: Path | None = None
+        self._start = 0
         if isinstance(source, bytes | bytearray | memoryview):
             self._memory, self.name = memoryview(source).cast("B"), "the data"
             self.size = len(self._memory)
@@ -64,14 +67,31 @@ class Storage:
         else:
             raise InputError(f"an archive is bytes or a path, not {type(source).__name__}")
 
+    def part(self, start: int, stop: int) -> "Storage":
+        """Some of these bytes, as if they were the whole."""
+        part = copy.copy(self)
+        part._start, part.size = self._start + start, stop - start
+        return part
+
+    def joined_files(self) -> list["Storage"]:
+        """The archives that lie end to end here, as after `cat`. Usually there is one."""
+        starts, end = [0], len(SIGNATURE)
+        for record in self.scan():
+            start = record.offset - len(SIGNATURE)
+            if start >= end and self.read(start, len(MAGIC)) == MAGIC:
+                starts.append(start)
+            end = record.offset + record.size
+        return [self.part(*ends) for ends in itertools.pairwise([*starts, self.size])]
+
     def read(self, offset: int, size: int) -> memoryview:
+        offset, size = self._start + offset, max(min(size, self.size - offset), 0)
         if self.path is None:
             return self._memory[offset : offset + size]
         with self.path.open("rb") as file:
             if not os.path.samestat(os.fstat(file.fileno()), self._identity):
                 raise InputError(f"{self.name} was replaced while it was being read")
             file.seek(offset)
-            return memoryview(file.read(max(min(size, self.size - offset), 0)))
+            return memoryview(file.read(size))
 
     def check_signature(self, allow_damage: bool = False) -> None:
         head = self.read(0, len(SIGNATURE))

@@ -13,8 +13,9 @@ from trajcode.archive.models import Model
 from trajcode.archive.reader import Reader
 from trajcode.archive.records import BLOCK, INDEX, MEMBER, MODEL, SIGNATURE, Storage
 from trajcode.archive.sink import Sink
-from trajcode.atomic import atomic_output, refuse_overwriting
-from trajcode.errors import CorruptError
+from trajcode.atomic import atomic_output
+from trajcode.columns import HIDDEN
+from trajcode.errors import CorruptError, InputError
 
 
 @dataclass
@@ -28,6 +29,10 @@ class Condition:
     unknown_from: int | None = None
     #: Whether the blocks were decoded as well as checksummed.
     decoded: bool = False
+    #: Whether the file says that it lost steps or members earlier, in a crash or a recovery.
+    partial: bool = False
+    #: Steps in intact blocks that claim the place of other steps, and are not saved.
+    misplaced_steps: int = 0
 
     @property
     def ok(self) -> bool:
@@ -36,9 +41,9 @@ class Condition:
 
 def check(archive: Archive, source: Model | None = None, threads: int | None = None) -> Condition:
     """Test every checksum and, unless the model is detached and not given, decode every block."""
-    survey = _Survey(archive)
-    condition = survey.condition
-    if condition.ok and (source is not None or not survey.detached):
+    surveys = list(map(_Survey, Storage(archive).joined_files()))
+    condition = _total(surveys)
+    if condition.ok and (source is not None or not surveys[0].detached):
         reader = Reader(archive, source, threads)
         try:
             for _ in itertools.chain(reader.blocks(), reader.members(layout=True).values()):
@@ -51,38 +56,55 @@ def check(archive: Archive, source: Model | None = None, threads: int | None = N
 
 def recover(archive: Archive, output: str | os.PathLike[str], force: bool = False) -> Condition:
     """Write every intact block to a new file, and tell what is lost. The input is only read."""
-    survey = _Survey(archive)
-    original = survey.storage.path
-    if original:
-        refuse_overwriting(original, Path(output))
-    if not survey.blocks:
-        raise CorruptError(
-            f"{survey.storage.name} has no intact block: {'; '.join(survey.condition.problems)}"
+    storage = Storage(archive)
+    surveys = list(map(_Survey, storage.joined_files()))
+    condition, joined = _total(surveys), len(surveys) > 1
+    if not any(survey.blocks for survey in surveys):
+        raise CorruptError(f"{storage.name} has no intact block: {'; '.join(condition.problems)}")
+    if len({survey.kind for survey in surveys if survey.blocks}) > 1:
+        sizes = ", ".join(f"{survey.storage.size:,}" for survey in surveys)
+        raise InputError(
+            f"{storage.name} is several files joined, whose formats, columns or detached models "
+            f"differ: cut it into parts of {sizes} bytes"
         )
-    with atomic_output(Path(output), force, original) as scratch, scratch.open("wb") as file:
-        sink, expected = Sink(file.write, index=Index(partial=survey.partial)), 0
-        for entry in survey.models.values():
-            sink.add_model(entry.fingerprint, bytes(survey.payload(entry)))
-        for entry in survey.blocks:
-            extent = entry.extent
-            if entry.first_step != expected and extent.steps:
-                extent = extent._replace(opens=1)  # No episode goes on across lost steps.
-            sink.add_block(extent, Block.unpack(survey.payload(entry)).body)
-            expected = entry.first_step + extent.steps
-        for entry in survey.members:
-            sink.add_member_part(Part.unpack(survey.payload(entry)))
+    # No one file is laid out as the joined ones were, so their steps stand alone.
+    partial = any(s.partial or (joined and s.blocks and s.kind[0] != "arrays") for s in surveys)
+    inputs = [storage.path] if storage.path else []
+    with atomic_output(Path(output), force, inputs) as scratch, scratch.open("wb") as file:
+        sink = Sink(file.write, index=Index(partial=partial))
+        for number, survey in enumerate(surveys, 1):
+            survey.save(sink, f"file {number}/" if joined else "")
         sink.close()
-    return survey.condition
+    return condition
+
+
+def _total(surveys: list["_Survey"]) -> Condition:
+    """The condition of joined files as one, whose steps count on from file to file."""
+    if len(surveys) == 1:
+        return surveys[0].condition
+    total, first = Condition([f"it is {len(surveys):,} archives joined end to end"]), 0
+    for number, survey in enumerate(surveys, 1):
+        own = survey.condition
+        total.problems += [f"file {number}: {problem}" for problem in own.problems]
+        total.intact_steps += own.intact_steps
+        total.misplaced_steps += own.misplaced_steps
+        total.partial |= own.partial
+        total.lost_steps += [(first + start, first + stop) for start, stop in own.lost_steps]
+        if own.unknown_from is not None and total.unknown_from is None:
+            total.unknown_from = first + own.unknown_from
+        first += own.intact_steps + sum(stop - start for start, stop in own.lost_steps)
+    return total
 
 
 class _Survey:
     """The intact records of a file, set against what its index says there should be."""
 
-    def __init__(self, archive: Archive) -> None:
-        self.storage = storage = Storage(archive)
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
         storage.check_signature(allow_damage=True)
         self.condition = Condition()
-        self.detached = self.partial = False
+        self.partial = False
+        self.detached: set[bytes] = set()  # The fingerprints of the models that are kept apart.
         found, promised = self._scan()
         if not found and promised is None:
             storage.check_signature()
@@ -98,7 +120,32 @@ class _Survey:
         for entry in promised.entries if promised else ():
             if entry.kind == MODEL and entry.fingerprint not in self.models:
                 self._note(f"{describe(entry)} is damaged")
-        self.partial |= promised is None or promised.partial or bool(self.condition.lost_steps)
+        self.partial |= promised is None or self.condition.partial
+        self.partial |= bool(self.condition.lost_steps or self.condition.misplaced_steps)
+
+    @property
+    def kind(self) -> tuple[str, object, object]:
+        """What must agree for the steps of two files to be read as one table."""
+        body = Block.unpack(self.payload(self.blocks[0])).body
+        columns = [(f.spec.name, f.spec.shape) for f in body.schema if f.spec.name[:1] != HIDDEN]
+        return body.format, tuple(columns), frozenset(self.detached)
+
+    def save(self, sink: Sink, prefix: str) -> None:
+        """Add what is intact to another file. `prefix` keeps the names of its members apart."""
+        for entry in self.models.values():
+            if entry.fingerprint not in sink.stored:
+                sink.add_model(entry.fingerprint, bytes(self.payload(entry)))
+        expected = 0
+        for entry in self.blocks:
+            extent = entry.extent
+            if entry.first_step != expected and extent.steps:
+                extent = extent._replace(opens=1)  # No episode goes on across lost steps.
+            sink.add_block(extent, Block.unpack(self.payload(entry)).body)
+            expected = entry.first_step + extent.steps
+        for entry in self.members:
+            part = Part.unpack(self.payload(entry))
+            if not (prefix and part.name.startswith(HIDDEN)):
+                sink.add_member_part(part._replace(name=prefix + part.name))
 
     def payload(self, entry: Entry) -> memoryview:
         record = self.storage.record_at(entry.offset, entry.size)
@@ -117,6 +164,7 @@ class _Survey:
             if record.kind == INDEX:
                 page = Page.unpack(record)
                 pages[page.offset, record.size] = page
+                self.condition.partial |= page.partial
             else:
                 found.append(Entry.of(record))
         # Pages are known by where they say they are, which holds even if the file has shifted.
@@ -138,7 +186,8 @@ class _Survey:
         return None
 
     def _usable_blocks(self, found: list[Entry], promised: Index | None) -> list[Entry]:
-        usable, step = [], 0
+        usable: list[Entry] = []
+        step = 0
         listed = [entry for entry in promised.entries if entry.kind == BLOCK] if promised else []
 
         def lose(start: int, stop: int) -> None:
@@ -150,12 +199,16 @@ class _Survey:
         for entry in sorted((e for e in found if e.kind == BLOCK), key=lambda e: e.first_step):
             if entry.first_step < step:
                 self._note(f"the block at byte {entry.offset:,} repeats steps, and is left out")
+                twins = (e for e in usable if e.first_step == entry.first_step)
+                if not any(self.payload(twin) == self.payload(entry) for twin in twins):
+                    self.condition.misplaced_steps += entry.extent.steps
                 continue
             if entry.first_step > step:
                 lose(step, entry.first_step)
             step = entry.first_step + entry.extent.steps
             walked = Block.unpack(self.payload(entry)).body.walked
-            self.detached |= walked is not None and walked.origin == "detached"
+            if walked and walked.origin == "detached":
+                self.detached.add(walked.fingerprint)
             if walked and walked.origin != "detached" and walked.fingerprint not in self.models:
                 self._note(f"{describe(entry)} has lost its model")
                 self._add_loss(entry.first_step, step)

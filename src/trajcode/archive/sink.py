@@ -14,7 +14,7 @@ class Sink:
     def __init__(
         self, write: Callable[[bytes], object], size: int = 0, index: Index | None = None
     ) -> None:
-        self._write, self.size, self.index = write, size, index or Index()
+        self.write, self.size, self.index = write, size, index or Index()
         self.steps = sum([entry.extent.steps for entry in self.index.entries])
         self.stored = {entry.fingerprint for entry in self.index.entries if entry.kind == MODEL}
         if size == 0:
@@ -35,9 +35,9 @@ class Sink:
         self.index.entries.append(Entry(MEMBER, *self._append(frame(MEMBER, part.pack()))))
 
     def close(self) -> None:
-        self._append(self.index.pack(self.size))
+        self.index.closing = self._append(self.index.pack(self.size))
 
     def _append(self, data: bytes) -> tuple[int, int]:
-        self._write(data)
+        self.write(data)
         self.size += len(data)
         return self.size - len(data), len(data)

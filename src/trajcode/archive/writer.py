@@ -1,28 +1,39 @@
 """Recording steps as they come, in bounded memory."""
 
+import contextlib
 import logging
+import multiprocessing.util
 import os
 import weakref
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
-
-import portalocker
+from typing import Any, NamedTuple, Self
 
 from trajcode.archive.buffer import StepBuffer
 from trajcode.archive.encoder import Encoder
 from trajcode.archive.index import ADVICE
 from trajcode.archive.job import Settings
+from trajcode.archive.lock import WriteLock
 from trajcode.archive.models import Model
 from trajcode.archive.reader import Reader
 from trajcode.archive.sink import Sink
-from trajcode.columns import Steps, row_count
+from trajcode.atomic import sync_folder
+from trajcode.columns import Steps, row_count, take_rows
 from trajcode.episodes import begins_episode, last_step
 from trajcode.errors import CorruptError, InputError
 from trajcode.formats.contents import Piece
 from trajcode.formats.registry import table_steps
 from trajcode.parallel import thread_count
 from trajcode.roles import Roles, checked_roles, find_roles
+
+
+class _Ending(NamedTuple):
+    """What a writer needs to know of the file that it goes on with."""
+
+    sink: Sink
+    last_step: Steps | None
+    roles: Roles
+    detached_from: Model | None  # A model that every detached block is known to have.
 
 
 class Writer:
@@ -46,19 +57,23 @@ class Writer:
         self._roles = checked_roles(roles)
         self._buffer = StepBuffer()
         self._resumed_after: Steps | None = None
+        self._last_step: Steps | None = None
+        self._admitted = False
+        self._detached_from: Model | None = None
         try:
             # Unbuffered, so that a forked child holds no bytes that it could write again.
             self._file = self.path.open("ab", buffering=0)
         except OSError as error:
             raise InputError(f"cannot write {self.path}: {error.strerror}") from error
-        try:
-            self._lock()
+        with contextlib.ExitStack() as undo:
+            undo.callback(self._file.close)
+            undo.callback(WriteLock(self.path).release)
             self._encoder = Encoder(self._open_sink(), "arrays", self._settings, self._roles)
-        except BaseException:
-            self._file.close()
-            raise
+            self._release = undo.pop_all()
         self._process = os.getpid()
         _open_writers.add(self)
+        # A worker process runs no exit handlers but these.
+        multiprocessing.util.Finalize(self, _close, (weakref.ref(self),), exitpriority=0)
 
     def __del__(self) -> None:
         self.close()
@@ -81,19 +96,24 @@ class Writer:
 
     def append(self, steps: Any) -> None:
         """Add steps, which must have the columns of those before them. They are copied."""
-        self._require_open()
         columns = table_steps(steps)
         done, total = 0, row_count(columns)
-        find_roles(columns, self._roles)
-        if not self.n_steps:
-            self._buffer = StepBuffer()  # Empty columns settle no types.
-        if self._buffer.must_widen(columns):
-            self._write_buffer()
-        self._buffer.accept(columns)
+        self.admit(columns)
         while done < total:
             done += self._buffer.fill(columns, done)
             if self._buffer.full:
                 self._write_buffer()
+
+    def admit(self, columns: Steps) -> None:
+        """Get ready for steps of these types and shapes, or refuse them. None is added."""
+        self._require_open()
+        find_roles(columns, self._roles)
+        if not self.n_steps and not self._admitted:
+            self._buffer = StepBuffer()  # Empty columns settle no types.
+        if self._buffer.must_widen(columns):
+            self._write_buffer()
+        self._buffer.accept(columns)
+        self._admitted |= row_count(columns) > 0
 
     def flush(self) -> None:
         """Put every step appended so far on the disk."""
@@ -105,7 +125,7 @@ class Writer:
         """Flush, and end the file with its index."""
         if not self.is_open:
             return
-        with self._file:
+        with self._release:
             self._write_buffer()
             sink = self._encoder.sink
             if not sink.index.entries:
@@ -114,7 +134,12 @@ class Writer:
             os.fsync(self._file.fileno())
             sink.close()
             os.fsync(self._file.fileno())
-            portalocker.unlock(self._file)  # Forked children would keep the lock alive.
+            if len(_endings) >= _MOST_ENDINGS:
+                _endings.clear()
+            _endings[self._identity()] = _Ending(
+                sink, self._last_step, self._roles, self._detached_from
+            )
+            sink.write = len  # The ending must not keep this writer and its buffer alive.
 
     def _require_open(self) -> None:
         if not self.is_open:
@@ -123,15 +148,29 @@ class Writer:
                 "process: open a new one"
             )
 
-    def _lock(self) -> None:
-        try:
-            portalocker.lock(self._file, portalocker.LOCK_EX | portalocker.LOCK_NB)
-        except portalocker.AlreadyLocked:
-            raise InputError(f"{self.path} is being written by another writer") from None
+    def _identity(self) -> tuple[int, ...]:
+        status = os.fstat(self._file.fileno())
+        return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
     def _open_sink(self) -> Sink:
-        if self.path.stat().st_size == 0:
+        self._size = os.fstat(self._file.fileno()).st_size
+        model = None if self._settings.embed else self._settings.model
+        if self._size == 0:
+            sync_folder(self.path.resolve().parent)
+            self._detached_from = model
             return Sink(self._write)
+        ending = _endings.pop(self._identity(), None) or self._read_ending()
+        if model is not None and model is not ending.detached_from:
+            Reader(self.path, model, 1).require_model()  # One model must open the whole file.
+        self._detached_from = model or ending.detached_from
+        self._resumed_after = self._last_step = ending.last_step
+        self._roles = self._roles or ending.roles
+        if ending.last_step is not None:
+            self._buffer.accept(ending.last_step)
+        ending.sink.write = self._write
+        return ending.sink
+
+    def _read_ending(self) -> _Ending:
         reader = Reader(self.path, self._settings.model, 1)
         if reader.format != "arrays":
             raise InputError(f"{self.path} holds a {reader.format} file, which cannot be added to")
@@ -145,13 +184,14 @@ class Writer:
                 f"{self.path} ends in a torn record, which is left out: going on from step "
                 f"{reader.n_steps:,}."
             )
-        if reader.n_steps:
-            self._resumed_after = reader.read(-1)
-            self._buffer.accept(self._resumed_after)
-            self._roles = self._roles or reader.roles
-        return Sink(self._write, catalog.storage.size, catalog.index)
+        sink = Sink(self._write, catalog.storage.size, catalog.index)
+        last = reader.read(-1) if reader.n_steps else None
+        return _Ending(sink, last, reader.roles if last else {}, None)
 
     def _write(self, data: bytes) -> None:
+        if os.fstat(self._file.fileno()).st_size != self._size:
+            raise InputError(f"{self.path} is being written by another writer")
+        self._size += len(data)
         rest = memoryview(data)
         while rest:
             rest = rest[self._file.write(rest) :]
@@ -164,12 +204,14 @@ class Writer:
             self._resume(self._resumed_after, columns)
         try:
             self._encoder.add([Piece(dict(columns))])
+            self._last_step = {n: c.copy() for n, c in take_rows(columns, slice(-1, None)).items()}
             self._buffer.clear()
         except BaseException:
             # After a torn write the index would be wrong. The file stays as after a crash.
             if os.fstat(self._file.fileno()).st_size != size:
-                self._file.close()
+                self._release.close()
                 self._buffer.clear()
+            self._size = size
             raise
         self._resumed_after = None
 
@@ -182,6 +224,17 @@ class Writer:
 
 
 _open_writers: weakref.WeakSet[Writer] = weakref.WeakSet()
+
+
+# How the files that this process has closed end, by their identities. Reading a file's index takes
+# time in proportion to its blocks, which would add up for a program that reopens it each episode.
+_endings: dict[tuple[int, ...], _Ending] = {}
+_MOST_ENDINGS = 64
+
+
+def _close(reference: weakref.ref[Writer]) -> None:
+    if writer := reference():
+        writer.close()
 
 
 def _close_forgotten_writers() -> None:

@@ -99,6 +99,8 @@ def _on_cluster(
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach the scheduler {address}: {error}") from error
     with client:
+        if not client.nthreads():
+            say(f"The scheduler {address} has no workers yet. Waiting for one; Ctrl-C stops.")
         # Workers have other working folders, but must see the same files.
         futures = [
             client.submit(_attempt, job, path.absolute(), output and output.absolute(), pure=False)

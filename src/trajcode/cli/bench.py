@@ -57,6 +57,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Measure trajcode beside other compressors, on a log or on steps drawn from a model."""
+    from trajcode.cli.models import input_files
     from trajcode.cli.page import Page
     from trajcode.columns import row_count
     from trajcode.mdp.source import Source
@@ -70,7 +71,8 @@ def command(
     if not all(picks):
         raise click.UsageError(f"the peers are {'; '.join(peer.name for peer in PEERS)}")
     peers = [peer for peer in PEERS if any(peer in pick for pick in picks)]
-    page = Page(f"Compression of {subject}", report, force) if report else None
+    inputs = input_files(subject, model, policy)
+    page = Page(f"Compression of {subject}", report, force, inputs) if report else None
     log, known, file = _load(subject, model, policy, discount, steps, seed)
     entropy = (
         information(known, log) / max(row_count(log), 1) if isinstance(known, Source) else None

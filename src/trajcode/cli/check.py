@@ -35,6 +35,8 @@ def command(files: tuple[Path, ...], model: str | None, threads: int | None, as_
         if condition.ok:
             how = "decoded" if condition.decoded else "checksummed (--model would decode them too)"
             print_line(f"{path}: intact; {condition.intact_steps:,} steps {how}")
+            if condition.partial:
+                print_line(f"{path}: marked as partial, so it may lack what it once held")
         elif condition.intact_steps:
             say(f"`trajcode recover {path} -o OUT` saves {condition.intact_steps:,} steps.")
     if as_json:

@@ -41,6 +41,7 @@ def _parse_episodes(context: click.Context, _: click.Parameter, text: str | None
     callback=_parse_episodes,
     help="Only the episodes from A, counting from 0, up to but not including B.",
 )
+@options.verbatim
 @options.threads
 @options.scheduler
 @options.force
@@ -54,9 +55,11 @@ def command(
     **settings: Any,
 ) -> None:
     """Give back what was encoded: run.csv.trj becomes run.csv."""
-    from trajcode.cli.models import ModelChoice
+    from trajcode.cli.models import ModelChoice, input_files
 
-    job = functools.partial(_decode, ModelChoice.of(model, output) if model else None, settings)
+    # An archive under another suffix could have the name that another file decodes to.
+    settings["other_inputs"] = input_files(model, *(f for f in files if f.suffix != ".trj"))
+    job = functools.partial(_decode, ModelChoice.of(model) if model else None, settings)
     run_batch(Batch(files, output, scheduler, as_json), job, lambda _: "")
 
 

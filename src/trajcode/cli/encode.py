@@ -49,7 +49,7 @@ def command(
     FILES are .csv, .tsv, .npz, .parquet or HDF5 files, or Minari folders. With no model, one is
     learned from each.
     """
-    from trajcode.cli.models import ModelChoice, model_file
+    from trajcode.cli.models import ModelChoice, input_files, model_file
 
     if policy and not model:
         raise click.UsageError("--policy needs --model")
@@ -58,8 +58,9 @@ def command(
             "--detach takes a model file and no --policy, so that the key to the data exists on "
             "disk: save one with `trajcode model MODEL --policy P -o FILE`"
         )
-    choice = ModelChoice.of(model, output, policy, discount) if model else None
-    job = functools.partial(_encode, choice, {**settings, "embed": not detach})
+    choice = ModelChoice.of(model, policy, discount) if model else None
+    settings |= {"embed": not detach, "other_inputs": input_files(model, policy)}
+    job = functools.partial(_encode, choice, settings)
     run_batch(Batch(files, output, scheduler, as_json), job, _tell)
 
 

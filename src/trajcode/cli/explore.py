@@ -65,7 +65,7 @@ def command(
         raise click.UsageError("learning by softmax needs a schedule, such as --beta 0,5")
 
     from trajcode.cli import explore_views as views
-    from trajcode.cli.models import open_model
+    from trajcode.cli.models import input_files, open_model
     from trajcode.cli.page import Page
     from trajcode.mdp.families import EPSILON_GREEDY, SOFTMAX
     from trajcode.mdp.planning import optimal_q
@@ -73,7 +73,7 @@ def command(
     from trajcode.studies.explore import follow_learning, sweep
     from trajcode.theory.sensitivity import parameter_for_bits
 
-    page = Page(f"Exploration in {model}", report, force) if report else None
+    page = Page(f"Exploration in {model}", report, force, input_files(model)) if report else None
     mdp, family = mdp_of(open_model(model)), SOFTMAX if beta or softmax else EPSILON_GREEDY
     view: views.View
     with console.progress("Exploring"):

@@ -19,7 +19,7 @@ def command(
 ) -> None:
     """Estimate the policy, reward and transition laws of a log."""
     from trajcode.api import load_steps
-    from trajcode.atomic import refuse_existing, refuse_overwriting
+    from trajcode.atomic import refuse_output
     from trajcode.formats.model_files import save_model
     from trajcode.mdp.estimation import estimate
     from trajcode.mdp.labels import role_columns
@@ -28,16 +28,20 @@ def command(
 
     steps = load_steps(file)
     if output:
-        refuse_overwriting(file, output)
-        refuse_existing(output, force)
+        refuse_output(output, force, [file])
     found = find_roles(steps, roles)
     if "state" not in found:
         say("No column holds the state, so the log is taken as a bandit's; --role names one.")
     columns = role_columns(steps, roles, one_state=True)
     source = estimate(columns)
     report = judge_fit(source, columns)
+    if report.left_out_rows:
+        say(
+            f"Left out {report.left_out_rows:,} of {report.left_out_rows + report.steps:,} rows, "
+            "which lack a state, an action, a reward or a next state."
+        )
     if output:
-        save_model(source, output, force)
+        save_model(source, output, force, [file])
         say(f"Saved {output}.")
     if as_json:
         print_json(report)

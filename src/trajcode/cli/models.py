@@ -5,10 +5,9 @@ import json
 import re
 import time
 from dataclasses import dataclass, field
-from os.path import isfile  # Unlike Path.is_file, it takes text too long to be a name.
+from os.path import exists, isfile  # Unlike Path's, they take text too long to be a name.
 from pathlib import Path
 
-from trajcode.atomic import refuse_overwriting
 from trajcode.cli.console import say
 from trajcode.columns import Array
 from trajcode.errors import InputError, ModelError
@@ -25,6 +24,13 @@ def model_file(text: str) -> tuple[Path, dict[str, object]] | None:
         return Path(text), {}
     name, _, options = text.rpartition(":")
     return (Path(name), _parse_options(options)[1]) if isfile(name) else None
+
+
+def input_files(*arguments: str | Path | None) -> list[Path]:
+    """The files and folders among a command's FILE, MODEL and --policy arguments."""
+    texts = [str(argument) for argument in arguments if argument]
+    names = [name for text in texts for name in (text, text.rpartition(":")[0])]
+    return [Path(name).absolute() for name in names if exists(name)]
 
 
 def open_model(
@@ -61,16 +67,13 @@ class ModelChoice:
     def of(
         cls,
         text: str,
-        output: Path | None,
         policy: str | None = None,
         discount: float = DEFAULT_DISCOUNT,
     ) -> "ModelChoice":
         """With full paths, so that it means the same in another working folder."""
-        if file := model_file(text):
-            refuse_overwriting(file[0], output or Path())
+        if model_file(text):
             text = str(Path(text).absolute())
         if policy and isfile(policy):
-            refuse_overwriting(Path(policy), output or Path())
             policy = str(Path(policy).absolute())
         choice = cls(text, policy, discount)
         choice.open()

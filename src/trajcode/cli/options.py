@@ -19,6 +19,11 @@ PATH = _Path(path_type=Path, readable=False)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
 force = click.option("-f", "--force", is_flag=True, help="Replace output that exists.")
+verbatim = click.option(
+    "--verbatim",
+    is_flag=True,
+    help="In CSV or TSV, put no apostrophe before text that a spreadsheet would run as a formula.",
+)
 seed = click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 threads = click.option(
     "-T", "--threads", type=click.IntRange(1), help="Threads to use.  [default: the cores, up to 4]"

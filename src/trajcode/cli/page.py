@@ -8,7 +8,7 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trajcode.atomic import atomic_output, refuse_existing
+from trajcode.atomic import atomic_output, refuse_output
 from trajcode.cli.console import printable
 from trajcode.errors import import_extra
 
@@ -52,8 +52,11 @@ PLOT_STYLE = {
 class Page:
     """Make it before the work that it reports, so that a taken path or a missing extra shows."""
 
-    def __init__(self, title: str, path: Path, force: bool = False) -> None:
-        refuse_existing(path, force)
+    def __init__(
+        self, title: str, path: Path, force: bool = False, inputs: Sequence[Path] = ()
+    ) -> None:
+        refuse_output(path, force, inputs)
+        self._inputs = inputs
         self._matplotlib = import_extra("matplotlib", "plot", "A report")
         self._title, self._path, self._force = title, path, force
         self._parts = [_element("h1", title)]
@@ -102,7 +105,7 @@ class Page:
             *self._parts,
             "</html>\n",
         ]
-        with atomic_output(self._path, self._force) as scratch:
+        with atomic_output(self._path, self._force, self._inputs) as scratch:
             scratch.write_text("\n".join(lines), encoding="utf-8")
 
 

@@ -28,5 +28,11 @@ def command(file: Path, output: Path, force: bool, as_json: bool) -> None:
         print_line(f"Lost: steps {start}:{stop} ({stop - start:,} steps).")
     if condition.unknown_from is not None:
         print_line(f"Lost, if any were written: the steps from {condition.unknown_from} on.")
-    elif not condition.lost_steps:
+    if condition.misplaced_steps:
+        print_line(f"Lost: {condition.misplaced_steps:,} steps that claim the place of others.")
+    if condition.partial:
+        print_line("The file was marked as partial before, and may lack what it once held.")
+    if not (condition.lost_steps or condition.misplaced_steps or condition.partial) and (
+        condition.unknown_from is None
+    ):
         print_line("No step is lost.")

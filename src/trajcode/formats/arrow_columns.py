@@ -6,6 +6,7 @@ piece's layout.
 """
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,7 +19,7 @@ from trajcode.formats.arrow_fields import Node, held_as, plan, storage_type, unw
 from trajcode.formats.arrow_opaque import pack_arrays, unpack_arrays
 from trajcode.formats.contents import Piece
 from trajcode.formats.failures import expect, rebuilding
-from trajcode.formats.step_arrays import nested_roles
+from trajcode.formats.step_arrays import nested_roles, plain
 
 _NULL = HIDDEN + "?"
 _OPAQUE = HIDDEN + "!"
@@ -44,9 +45,11 @@ def _split(node: Node, array: pa.Array, shape: tuple[int, ...], parts: _Parts) -
         parts.arrays[node.name] = array
         return
     if pa.types.is_dictionary(array.type):
-        dictionary, array = array.dictionary, array.dictionary_decode()
-        if not dictionary.equals(pc.unique(array).drop_null()):
-            parts.arrays[node.name] = dictionary
+        used = array.dictionary.take(pc.unique(array.indices))
+        if not array.dictionary.equals(pc.unique(used).drop_null()):
+            parts.arrays[node.name] = array.dictionary
+        if array.dictionary.null_count or held_as(array.type)[1].kind not in "TO":
+            array = array.dictionary_decode()
     if node.has_nulls or array.null_count:
         parts.columns[_null_name(node)] = _numpy(array.is_null()).reshape(shape)
     if node.is_list:
@@ -69,8 +72,12 @@ def _leaf(array: pa.Array, shape: tuple[int, ...]) -> Column:
         if array.null_count:
             array = array.fill_null(pa.array(np.zeros(1, carrier.to_pandas_dtype()))[0])
         return _numpy(array).astype(dtype, copy=False).reshape(shape)
+    rows: Array | slice = slice(None)
+    if pa.types.is_dictionary(array.type):  # Each label is handled once, however long it is.
+        used = array.indices.dictionary_encode(null_encoding="encode")
+        array, rows = array.dictionary.take(used.dictionary), _numpy(used.indices)
     coded = array.cast(carrier).fill_null("").dictionary_encode()
-    text = Categorical(_numpy(coded.indices), _numpy(coded.dictionary).astype(dtype))
+    text = Categorical(_numpy(coded.indices), _numpy(coded.dictionary).astype(dtype))[rows]
     return text if len(shape) == 1 else expand(text).reshape(shape)
 
 
@@ -107,10 +114,19 @@ def _join(node: Node, shape: tuple[int, ...], parts: _Parts) -> pa.Array:
         children = [_join(child, shape, parts) for child in node.children]
         array = pa.StructArray.from_arrays(children, fields=list(kind), mask=mask)
     elif pa.types.is_dictionary(kind):
-        values = _unleaf(parts.columns[node.name], kind.value_type, absent)
-        dictionary = parts.arrays.get(node.name, pc.unique(values).drop_null())
-        codes = pc.index_in(values, dictionary, skip_nulls=True).cast(kind.index_type)
-        expect(codes.null_count == values.null_count, "a value is not in its dictionary")
+        column = parts.columns[node.name]
+        if isinstance(column, Categorical):
+            labels = _unleaf(column.values, kind.value_type, None)
+            rows = pa.array(column.codes, mask=absent)
+        else:
+            labels, rows = (
+                _unleaf(column, kind.value_type, absent),
+                pa.array(np.arange(column.size), mask=absent),
+            )
+        used = pc.unique(labels.take(pc.unique(rows))).drop_null()
+        dictionary = parts.arrays.get(node.name, used)
+        codes = pc.index_in(labels, dictionary, skip_nulls=True).take(rows).cast(kind.index_type)
+        expect(codes.null_count == rows.null_count, "a value is not in its dictionary")
         array = pa.DictionaryArray.from_arrays(codes, dictionary, ordered=kind.ordered)
     else:
         array = _unleaf(parts.columns[node.name], kind, absent)
@@ -132,7 +148,12 @@ def _unleaf(column: Column, kind: pa.DataType, absent: Array | None) -> pa.Array
 
 def steps(piece: Piece) -> Steps:
     """Nulls show as NaN among numbers, NaT among times and None in text; opaque fields as text."""
-    shown = {}
+    return plain(shown_columns(piece, keep=lambda _: False))
+
+
+def shown_columns(piece: Piece, keep: Callable[[Categorical], bool]) -> Columns:
+    """The columns of `steps`. Those that `keep` picks are left categorical."""
+    shown: Columns = {}
     with rebuilding("an Arrow table"):
         arrays = unpack_arrays(piece.layout)
         for name, column in piece.columns.items():
@@ -143,7 +164,9 @@ def steps(piece: Piece) -> Steps:
             elif _NULL + name in piece.columns:
                 shown[name] = _with_nulls(expand(column), expand(piece.columns[_NULL + name]))
             elif not name.startswith(HIDDEN):
-                shown[name] = expand(column)
+                shown[name] = (
+                    column if isinstance(column, Categorical) and keep(column) else expand(column)
+                )
     return shown
 
 

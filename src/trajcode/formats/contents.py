@@ -21,6 +21,10 @@ class Piece:
     layout: bytes = b""  # Whatever else the format needs to put these steps back.
     roles: Roles = field(default_factory=dict)  # Those that the names would not reveal.
     steps_after: int = 0  # An estimate, for progress and for judging whether a model will pay.
+    # For messages only: the line of a text file on which each step begins, and by column what a
+    # user should be told of it.
+    lines: Array | range | None = None
+    doubts: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -35,7 +39,11 @@ Members = Mapping[str, Array | bytes]
 
 
 class Format(Protocol):
-    """The functions of a format's module."""
+    """The functions of a format's module. Two more are optional.
+
+    `view(members, pieces)` stands in for `steps` where a piece's reading depends on the others.
+    `excerpt(path, parts, members)` writes some rows of some pieces with the file's own types.
+    """
 
     def read(self, path: Path, threads: int) -> Iterator[Piece | Member]:
         """The file's contents, with at least one piece."""

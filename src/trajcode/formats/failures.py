@@ -1,13 +1,10 @@
 """Turns what a file library raises into this package's errors."""
 
-import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from trajcode.errors import CorruptError, InputError, TrajcodeError
-
-_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EACCES, errno.EROFS, errno.EMFILE)
 
 
 @contextmanager
@@ -27,13 +24,16 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 
 @contextmanager
 def rebuilding(kind: str) -> Iterator[None]:
-    """Blame the archive if what it stores does not describe a file, but not for a full disk."""
+    """Blame the archive if what it stores does not describe a file.
+
+    `atomic_output` finds a failed write under this error, and reports that instead.
+    """
     try:
         yield
     except Exception as error:
         if isinstance(error, TrajcodeError) and type(error) is not InputError:
             raise
-        if isinstance(error, OSError) and error.errno in _DISK_FAULTS:
+        if isinstance(error, MemoryError):
             raise
         raise CorruptError(
             f"the data is damaged: it does not describe {kind} ({_cause(error)})"

@@ -1,20 +1,22 @@
 """pandas, Polars and Arrow tables as plain columns."""
 
+import contextlib
 from collections import Counter
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from trajcode.columns import Array, Steps, as_steps
+from trajcode.columns import Array, Categorical, Columns, as_columns, suits_fixed_width
 from trajcode.errors import InputError
 from trajcode.formats import arrow_columns, arrow_fields
+from trajcode.sequences import exact_array
 
 
-def frame_steps(table: Any) -> Steps:
+def frame_columns(table: Any) -> Columns:
     """The table's columns. One that a plain array would change is refused."""
     if hasattr(table, "iloc") and hasattr(table, "columns"):
-        return as_steps(_from_pandas(table))
+        return as_columns(_from_pandas(table))
     if not hasattr(table, "__arrow_c_stream__") or not hasattr(table, "columns"):
         raise InputError(
             "steps must be a mapping of names to columns, or a pandas, Polars or Arrow table, "
@@ -26,17 +28,36 @@ def frame_steps(table: Any) -> Steps:
             if kind.is_object() or "Int128" in str(kind):
                 raise _refusal(name, f"values of type {kind}")
         table = table.to_arrow()
-    return as_steps(_from_arrow(pa.table(table)))
+    return as_columns(_from_arrow(pa.table(table)))
 
 
-def _from_arrow(table: pa.Table) -> Steps:
+def series_columns(name: str, series: Any) -> Columns:
+    """One pandas, Polars or Arrow column. That of a struct gives one for each field."""
+    if isinstance(series, pa.Array | pa.ChunkedArray):
+        return _from_arrow(pa.table({name: series}))
+    if hasattr(series, "to_arrow") and hasattr(series, "to_frame"):
+        return frame_columns(series.to_frame(name))
+    if hasattr(series, "columns") or not hasattr(series, "dtype"):
+        return {name: series}  # A table or a single value, which NumPy can judge.
+    import pandas
+
+    return _from_series(name, pandas.Series(series, copy=False))
+
+
+def _from_arrow(table: pa.Table) -> Columns:
     _check_names(table.column_names)
     nodes = arrow_fields.plan(table.schema)
     arrow_fields.survey(nodes, table)
     for node in nodes:
         for inner in node.walk():
             _check(inner)
-    return arrow_columns.steps(arrow_columns.to_piece(nodes, table))
+    piece = arrow_columns.to_piece(nodes, table)
+    # Long labels stay in their dictionary, where each is held once.
+    return arrow_columns.shown_columns(piece, keep=_has_long_labels)
+
+
+def _has_long_labels(column: Categorical) -> bool:
+    return not suits_fixed_width(max(map(len, column.values), default=0), len(column))
 
 
 def _check(node: arrow_fields.Node) -> None:
@@ -52,7 +73,7 @@ def _check(node: arrow_fields.Node) -> None:
         raise _refusal(node.name, f"the time zone {kind.tz}")
 
 
-def _from_pandas(frame: Any) -> Steps:
+def _from_pandas(frame: Any) -> Columns:
     if any(frame.index.names) or not np.array_equal(frame.index, np.arange(len(frame))):
         try:
             frame = frame.reset_index()
@@ -67,7 +88,7 @@ def _from_pandas(frame: Any) -> Steps:
     return {name: column for part in parts for name, column in part.items()}
 
 
-def _from_series(name: str, series: Any) -> Steps:
+def _from_series(name: str, series: Any) -> Columns:
     if series.dtype == object:
         return _from_objects(name, series)
     if isinstance(series.dtype, np.dtype):
@@ -75,7 +96,7 @@ def _from_series(name: str, series: Any) -> Steps:
     return _through_arrow(name, series)
 
 
-def _from_objects(name: str, series: Any) -> Steps:
+def _from_objects(name: str, series: Any) -> Columns:
     """Arrow would make a mixture of types into one type, so each is checked first."""
     kinds = set(map(type, series.dropna()))
     if kinds <= {str, np.str_} or kinds <= {bytes, np.bytes_}:
@@ -85,32 +106,25 @@ def _from_objects(name: str, series: Any) -> Steps:
     if len(kinds) > 1 or dict in kinds or series.hasnans:
         found = sorted({type(cell).__name__ for cell in series})
         raise _refusal(name, f"objects of type {' and '.join(found)}")
-    return _through_arrow(name, series)
+    return _through_arrow(name, series, series.tolist())
 
 
 def _stacked(name: str, cells: list[Any]) -> Array:
-    if all(isinstance(cell, np.ndarray) for cell in cells):
-        if len({(cell.dtype, cell.shape) for cell in cells}) == 1 and cells[0].dtype != object:
-            return np.stack(cells)
-    else:
-        try:
-            stacked = np.array(cells)
-            # NumPy writes numbers as text beside text, and rounds large integers beside floats.
-            given = np.array(cells, object)
-            if stacked.dtype != object and np.all(
-                (stacked.astype(object) == given) | (given != given)
-            ):
-                return stacked
-        except ValueError:
-            pass
+    with contextlib.suppress(InputError):
+        alike = len({cell.dtype for cell in cells if isinstance(cell, np.ndarray)}) < 2
+        if alike and (stacked := exact_array(name, cells)).dtype != object:
+            return stacked
     raise _refusal(name, "rows of different lengths or types")
 
 
-def _through_arrow(name: str, series: Any) -> Steps:
+def _through_arrow(name: str, series: Any, objects: list[Any] | None = None) -> Columns:
+    """Arrow drops what its types lack, such as nanoseconds, so `objects` must come back."""
     try:
         table = pa.table({name: pa.array(series)})
     except (pa.ArrowException, TypeError, ValueError, OverflowError):
         raise _refusal(name, f"values of type {series.dtype}") from None
+    if objects is not None and table[0].to_pylist() != objects:
+        raise _refusal(name, f"objects of type {type(objects[0]).__name__}")
     # A period would become a bare count.
     if getattr(table.schema[0].type, "extension_name", "").startswith("pandas."):
         raise _refusal(name, f"values of type {series.dtype}")
@@ -118,7 +132,7 @@ def _through_arrow(name: str, series: Any) -> Steps:
 
 
 def _check_names(names: list[Any]) -> None:
-    as_steps(dict.fromkeys(names, np.empty(0)))
+    as_columns(dict.fromkeys(names, np.empty(0)))
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"two columns are both named {repeated[0]!r}")
 

@@ -17,7 +17,7 @@ from trajcode.formats.pools import Gatherer
 
 h5a, h5d, h5g, h5l, h5p, h5s, h5z = (getattr(h5py, f"h5{part}") for part in "adglpsz")
 
-#: The most that a dataset may declare beyond what its stored bytes could expand to.
+#: The most that a file's datasets may declare beyond what its bytes could expand to.
 MAX_UNWRITTEN_BYTES = 1 << 34
 _BEST_RATIO = 2000
 
@@ -51,6 +51,19 @@ def scan(file: Any, nodes: list[Node], pools: Gatherer) -> Iterator[Member]:
                 yield from visit(item, *child, f"{path}/{text(child[0])}", depth + 1)
 
     yield from visit(file.id, b"/", h5l.TYPE_HARD, 0, "", 0)
+    _check_sizes([node for node in nodes if node.shape], file.id.get_filesize())
+
+
+def _check_sizes(datasets: list[Node], file_bytes: int) -> None:
+    def size(node: Node) -> int:
+        return math.prod(node.shape or ()) * datatype(node.kind.type).id.get_size()
+
+    if (declared := sum(map(size, datasets))) > MAX_UNWRITTEN_BYTES + _BEST_RATIO * file_bytes:
+        largest = max(datasets, key=size)
+        raise LimitError(
+            f"it declares {declared:,} bytes, {largest.path} with the shape {largest.shape}, but "
+            "nearly none of it was written"
+        )
 
 
 def _index(tracked: int) -> int:
@@ -104,9 +117,6 @@ def _storage(dataset: Any, path: str, settings: Any, held: Datatype) -> tuple[in
         raise InputError(f"{path} cannot be given back: its values lie in other files")
     if (shape := space.shape) is None:
         return 0, Storage(None, (), None, (), None)
-    declared = math.prod(shape) * held.id.get_size() - MAX_UNWRITTEN_BYTES
-    if declared > 0 and declared > _BEST_RATIO * dataset.get_storage_size():
-        raise LimitError(f"{path} declares the shape {shape}, but nearly none of it was written")
     rows = shape[0] if shape else 0
 
     def relative(sizes: Shape) -> Shape:

@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any
@@ -17,6 +17,7 @@ from trajcode.formats.failures import reading
 from trajcode.mdp.checks import real_array
 from trajcode.mdp.model import MDP
 from trajcode.mdp.source import Source, mdp_of
+from trajcode.roles import bare_name
 
 #: The most that one array of a model may take in memory, and the longest JSON file.
 MAX_ARRAY_BYTES = 1 << 32
@@ -44,20 +45,25 @@ def load_model(
             return _build(model_tables.read_model(path, select or {}))
         if select:
             raise ModelError(f"only a CSV model takes options such as {next(iter(select))}")
-        fields = _read_json(path) if suffix == ".json" else _read_npz(path, _KEYS)
+        fields = _read_json(path) if suffix == ".json" else _read_npz(path, _meaning)
         if not isinstance(fields, dict):
             raise ModelError("a model is a JSON object, with keys such as initial and transitions")
         return _build(fields)
 
 
-def save_model(model: MDP | Source, path: str | PathLike[str], force: bool = False) -> None:
-    """Write a model so that `load_model` gives back the same bits. The suffix picks the format."""
+def save_model(
+    model: MDP | Source, path: str | PathLike[str], force: bool = False, inputs: Sequence[Path] = ()
+) -> None:
+    """Write a model so that `load_model` gives back the same bits. The suffix picks the format.
+
+    The file never replaces one of the `inputs` that the model came from, and is as private.
+    """
     path = Path(path)
     suffix = _suffix(path, "model", _MODEL_SUFFIXES)
     if not isinstance(model, MDP | Source):
         raise ModelError(f"a model is an MDP or a Source, not {type(model).__name__}")
     fields = _fields(model)
-    with atomic_output(path, force) as scratch:
+    with atomic_output(path, force, inputs) as scratch:
         if suffix == ".json":
             lines = (f'  "{key}": {json.dumps(value.tolist())}' for key, value in fields.items())
             scratch.write_bytes(("{\n" + ",\n".join(lines) + "\n}\n").encode())
@@ -79,11 +85,12 @@ def load_policy(path: str | PathLike[str]) -> Array:
             with path.open("rb") as stream:
                 found = _read_array(stream, path.stat().st_size)
         elif suffix == ".npz":
-            found = _read_npz(path, ("policy", "arr_0"))
-            found.setdefault("policy", found.get("arr_0"))
+            found = _read_npz(path, lambda key: key == "arr_0" or _meaning(key) == "policy")
         else:
             found = _read_json(path) if suffix == ".json" else model_tables.read_policy(path)
-        if (found := found.get("policy") if isinstance(found, dict) else found) is None:
+        if isinstance(found, dict):
+            found = _by_meaning(found).get("policy", found.get("arr_0"))
+        if found is None:
             raise ModelError("it has nothing under the name policy")
         return real_array("policy", found, 2)
 
@@ -94,8 +101,32 @@ def _suffix(path: Path, kind: str, known: tuple[str, ...]) -> str:
     return path.suffix.lower()
 
 
+def _meaning(key: str) -> str | None:
+    """The name that a key has here, whatever its letter case and punctuation."""
+    own = next((known for known in _KEYS if bare_name(known) == bare_name(key)), None)
+    return own or next(iter(model_tables.meanings([key])), None)
+
+
+def _by_meaning(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The known keys under their own names. Of two with one meaning, the exact spelling wins."""
+    dense = "transitions" in map(_meaning, fields)
+    keys: dict[str, str] = {}
+    for key in sorted(fields, key=lambda key: key not in _KEYS):
+        meaning = _meaning(key)
+        if meaning in ("reward", "rewards"):
+            meaning = "rewards" if dense else "reward"
+        # Beside dense arrays, these are usually lists of names or a copy of the law.
+        if dense and meaning in _OUTCOMES[:4] and key not in _KEYS:
+            continue
+        if meaning is not None and fields[key] is not None:
+            if meaning in keys and (keys[meaning] not in _KEYS or key in _KEYS):
+                raise ModelError(f"it gives {meaning} twice, as {keys[meaning]} and as {key}")
+            keys.setdefault(meaning, key)
+    return {meaning: fields[key] for meaning, key in keys.items()}
+
+
 def _build(fields: Mapping[str, Any]) -> MDP | Source:
-    given = {key: fields[key] for key in _KEYS if fields.get(key) is not None}
+    given = _by_meaning(fields)
     policy = given.pop("policy", None)
     dense = "transitions" in given
     needed = ("initial",) if dense else ("initial", *_OUTCOMES[:4])
@@ -104,7 +135,7 @@ def _build(fields: Mapping[str, Any]) -> MDP | Source:
             f"it has no {', '.join(missing)}: a model has initial, and either transitions or "
             "state, action, probability and next_state"
         )
-    # Passing over `rewards` written for `reward` would give another model without a word.
+    # Passing over a key of the other form would give another model without a word.
     if stray := [key for key in (_OUTCOMES if dense else _DENSE) if key in given]:
         raise ModelError(f"{stray[0]} does not go with {'transitions' if dense else 'probability'}")
     if dense:
@@ -141,17 +172,17 @@ def _read_json(path: Path) -> Any:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for key, value in pairs:
-        if key in fields and key in _KEYS:
+        if key in fields and _meaning(key):
             raise ModelError(f"it gives {key} twice")
         fields[key] = value
     return fields
 
 
-def _read_npz(path: Path, keys: Collection[str]) -> dict[str, Any]:
+def _read_npz(path: Path, is_wanted: Callable[[str], object]) -> dict[str, Any]:
     fields = {}
     with zipfile.ZipFile(path) as archive:
         for entry in archive.infolist():
-            if (key := entry.filename.removesuffix(".npy")) in keys:
+            if is_wanted(key := entry.filename.removesuffix(".npy")):
                 with archive.open(entry) as stream, reading(path / key, "an array"):
                     array = _read_array(stream, entry.file_size)
                 fields[key] = array if array.ndim else array.item()

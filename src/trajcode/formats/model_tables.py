@@ -1,7 +1,7 @@
 """Models and policies as CSV tables, with one outcome a row."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from trajcode.columns import Array, Steps, take_rows
 from trajcode.errors import LimitError, ModelError
-from trajcode.formats.registry import load_format, read_steps
+from trajcode.formats.delimited.formulas import without_apostrophes
+from trajcode.formats.registry import read_steps, write_steps
 from trajcode.mdp import sparse
 from trajcode.mdp.checks import ROUNDING
 from trajcode.mdp.model import MAX_PAIRS
@@ -116,12 +117,12 @@ def write_model(path: Path, fields: Mapping[str, Array]) -> None:
     for name in blank:
         if (labels := fields.get(f"{name.removeprefix('next_')}_labels")) is not None:
             rows[name] = labels[rows[name]]
-    load_format("csv").write(path, [rows], 1)
+    write_steps("csv", path, [rows], 1)
 
 
 def _read_rows(path: Path) -> Steps:
     """The table without its empty rows and columns."""
-    columns = read_steps(path)
+    columns = {name: without_apostrophes(column) for name, column in read_steps(path).items()}
     filled = {name: ~_missing(column) for name, column in columns.items()}
     if not any(cells.any() for cells in filled.values()):
         raise ModelError("it has no rows")
@@ -143,17 +144,21 @@ def _selected(columns: Steps, select: Mapping[str, object]) -> Steps:
     return columns
 
 
-def _recognise(columns: Steps) -> tuple[Steps, Steps]:
-    """The columns that have a meaning, under its name; and the others, under plain names."""
-    roles = {role: name for role, name in find_roles(columns).items() if role in _ROLES}
-    others = {
-        bare_name(name): cells for name, cells in columns.items() if name not in roles.values()
-    }
-    table = {role: columns[name] for role, name in roles.items()}
+def meanings(names: Collection[str]) -> dict[str, str]:
+    """For each part of a model, the one among these names that usually stands for it."""
+    found = {role: name for role, name in find_roles(names).items() if role in _ROLES}
+    others = {bare_name(name): name for name in names if name not in found.values()}
     for meaning, usual in _OTHER_NAMES.items():
         if name := next((name for name in usual if name in others), None):
-            table[meaning] = others.pop(name)
-    return table, others
+            found[meaning] = others[name]
+    return found
+
+
+def _recognise(columns: Steps) -> tuple[Steps, Steps]:
+    """The columns that have a meaning, under its name; and the others, under plain names."""
+    known = meanings(columns)
+    others = {bare_name(name): c for name, c in columns.items() if name not in known.values()}
+    return {meaning: columns[name] for meaning, name in known.items()}, others
 
 
 def _model(table: Steps, others: Steps, path: Path) -> dict[str, Any]:

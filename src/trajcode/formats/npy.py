@@ -11,6 +11,8 @@ from trajcode.columns import Array
 from trajcode.errors import InputError
 
 _READ_BYTES = 1 << 24
+# Records with a field for each of tens of thousands of features fit.
+_MAX_HEADER_BYTES = 1 << 21
 
 
 class Header(NamedTuple):
@@ -41,7 +43,7 @@ def read_header(stream: IO[bytes], size: int) -> Header:
         npy_format.read_array_header_1_0 if version[0] == 1 else npy_format.read_array_header_2_0
     )
     with warnings.catch_warnings(action="ignore"):  # Python 2 wrote 3L for 3.
-        header = Header(*parse(stream))
+        header = Header(*parse(stream, max_header_size=_MAX_HEADER_BYTES))
     if header.dtype.hasobject:
         raise InputError("it holds pickled objects, which are never loaded")
     if min(header.shape, default=0) < 0 or stream.tell() + header.data_bytes != size:

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from trajcode.columns import HIDDEN, Steps
+from trajcode.columns import HIDDEN, MAX_BLOCK_BYTES, Steps
 from trajcode.errors import CorruptError, InputError
 from trajcode.formats import arrow_columns, arrow_fields
 from trajcode.formats.arrow_arrays import from_numpy
@@ -63,7 +63,12 @@ def _tables(file: pq.ParquetFile, threads: int) -> Iterator[pa.Table]:
             # Arrow spends a bit on a flag, but NumPy a byte.
             values = sum(group.column(leaf).num_values for leaf in range(group.num_columns))
             rows = max(group.num_rows, 1)
-            size = min(_BATCH_ROWS, rows_per_piece(max(8 * values, group.total_byte_size) // rows))
+            size = min(
+                _BATCH_ROWS,
+                rows_per_piece(
+                    max(min(8 * values // rows, MAX_BLOCK_BYTES), group.total_byte_size // rows)
+                ),
+            )
             for batch in file.iter_batches(size, [index], use_threads=threads > 1):
                 yield batch, max(batch.nbytes, len(batch) * values // rows)
 
@@ -192,10 +197,19 @@ def restore(path: Path, pieces: Iterable[Piece], members: Members, threads: int)
         queue.finish()
 
 
+def excerpt(path: Path, parts: Iterable[tuple[Piece, slice]], members: Members) -> None:
+    """Write some rows of each piece, with the types and the settings of the whole file."""
+    with rebuilding("a Parquet file"):
+        schema = schema_from(members[_SCHEMA])
+        with open_writer(path, schema, writer_options(schema, stored_layout(members)[0])) as writer:
+            for piece, rows in parts:
+                _write_group(writer, arrow_columns.to_table(schema, piece)[rows])
+
+
 def _write_group(writer: pq.ParquetWriter, table: pa.Table) -> None:
     # The writer spends a dozen bytes on each value of a chunk, even on a pixel.
     count = max(len(table), 1)
-    chunks = table.to_batches(rows_per_piece(16 * table.nbytes // count))
+    chunks = table.to_batches(rows_per_piece(min(16 * table.nbytes // count, MAX_BLOCK_BYTES)))
     writer.write_table(pa.Table.from_batches(chunks, table.schema), count)
 
 

@@ -1,13 +1,15 @@
 """The formats of users' logs, by name and by suffix."""
 
 import importlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, cast
 
-from trajcode.columns import Steps, as_steps, concatenate
+from trajcode.columns import Columns, Steps, as_columns, concatenate, expand
 from trajcode.errors import InputError
-from trajcode.formats.contents import Format, Piece
+from trajcode.formats.contents import Format, Members, Piece
+from trajcode.formats.doubts import Doubts
+from trajcode.roles import find_roles
 
 #: A format's place in this list is its id in a .trj file. "arrays" is a mapping in memory.
 FORMATS = ("arrays", "csv", "tsv", "npz", "parquet", "hdf5", "minari")
@@ -46,21 +48,60 @@ def format_named(path: Path) -> str:
     return SUFFIXES[path.suffix.lower()]
 
 
-def read_chunks(path: Path, threads: int = 1) -> Iterator[Steps]:
-    """The steps of a user's file, a run at a time."""
-    reader = load_format(format_of(path))
-    return (reader.steps(part) for part in reader.read(path, threads) if isinstance(part, Piece))
+def step_view(
+    file_format: str, members: Members, pieces: Callable[[], Iterable[Piece]]
+) -> Callable[[Piece], Steps]:
+    """How each piece of one file is shown to a user, so that a column has one reading in all."""
+    module = load_format(file_format)
+    return module.view(members, pieces) if hasattr(module, "view") else module.steps
 
 
-def read_steps(path: Path, threads: int = 1) -> Steps:
-    """All the steps of a user's file."""
-    return concatenate(list(read_chunks(path, threads)))
+def read_steps(path: Path, threads: int = 1, warn: Callable[[str], None] | None = None) -> Steps:
+    """All the steps of a user's file. `warn` is told of cells that are not what they should be."""
+    file_format, pieces, members = format_of(path), [], {}
+    for part in load_format(file_format).read(path, threads):
+        if isinstance(part, Piece):
+            pieces.append(part)
+        elif isinstance(part.value, bytes):
+            members[part.name] = part.value
+    if warn:
+        doubts = Doubts(warn)
+        for piece in pieces:
+            doubts.review(piece, find_roles(piece.columns, piece.roles))
+    view = step_view(file_format, members, lambda: pieces if len(pieces) > 1 else [])
+    return concatenate([view(pieces.pop(0)) for _ in range(len(pieces))])
+
+
+def write_steps(
+    file_format: str, path: Path, chunks: Iterable[Steps], threads: int, verbatim: bool = False
+) -> None:
+    """Write steps from anywhere. Unless `verbatim`, no text is a formula to a spreadsheet."""
+    if file_format in ("csv", "tsv") and not verbatim:
+        from trajcode.formats.delimited.formulas import as_plain_text
+
+        chunks = as_plain_text(chunks)
+    load_format(file_format).write(path, chunks, threads)
+
+
+def table_columns(table: Any) -> Columns:
+    """The columns of a mapping, or of a pandas, Polars or Arrow table."""
+    if isinstance(table, Mapping) and not any(map(_is_series, table.values())):
+        return as_columns(table)
+    from trajcode.formats.frames import frame_columns, series_columns
+
+    if not isinstance(table, Mapping):
+        return frame_columns(table)
+    columns: dict[str, Any] = {}
+    for name, column in table.items():
+        columns |= series_columns(name, column) if _is_series(column) else {name: column}
+    return as_columns(columns)
 
 
 def table_steps(table: Any) -> Steps:
-    """The columns of a mapping, or of a pandas, Polars or Arrow table."""
-    if isinstance(table, Mapping):
-        return as_steps(table)
-    from trajcode.formats.frames import frame_steps
+    """As `table_columns`, with every column a plain array."""
+    return {name: expand(column) for name, column in table_columns(table).items()}
 
-    return frame_steps(table)
+
+def _is_series(column: Any) -> bool:
+    """Whether the column is of a library that has nulls, time zones and the like."""
+    return type(column).__module__.partition(".")[0] in ("pandas", "polars", "pyarrow")

@@ -17,6 +17,7 @@ from trajcode.columns import (
     Steps,
     expand,
     row_count,
+    rows_within_block,
     take_rows,
 )
 from trajcode.errors import InputError
@@ -41,7 +42,7 @@ def stored_layout(members: Members, name: str = "layout") -> Any:
 
 
 def rows_per_piece(row_bytes: int) -> int:
-    return max(1, min(MAX_BLOCK_STEPS, BLOCK_BYTES // max(row_bytes, 1)))
+    return min(rows_within_block(row_bytes), max(BLOCK_BYTES // max(row_bytes, 1), 1))
 
 
 def spans(start: int, stop: int, size: int) -> Iterator[tuple[int, int]]:

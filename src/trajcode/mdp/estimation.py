@@ -62,9 +62,10 @@ def estimate(steps: Steps) -> Source:
         state_labels=state_labels,
         action_labels=action_labels,
     )
-    taken = np.bincount(log["state"] * shape[1] + log["action"], minlength=mdp.available.size)
-    taken = np.where(acts[:, None], taken.reshape(shape), mdp.available)
-    return Source(mdp, taken / np.maximum(taken.sum(axis=1, keepdims=True), 1))
+    pairs, taken = np.unique(log["state"] * shape[1] + log["action"], return_counts=True)
+    # A state that the log never leaves has one action, which the log does not hold.
+    chances = np.append(taken / np.bincount(log["state"])[pairs // shape[1]], 1)
+    return Source.of_outcomes(mdp, chances[sparse.find(pairs, mdp.pair)])
 
 
 def _count_outcomes(log: Steps, usual_start: int, acts: Array) -> tuple[Steps, Array]:

@@ -42,8 +42,8 @@ class Graph:
     move_probability: Array
 
     @classmethod
-    def of(cls, mdp: MDP, policy: Array, roles: tuple[str, ...]) -> "Graph":
-        joint = policy.ravel()[mdp.pair] * mdp.probability
+    def of(cls, mdp: MDP, joint: Array, roles: tuple[str, ...]) -> "Graph":
+        """`joint` is the probability of each outcome given its state alone."""
         live = np.flatnonzero(joint > 0)
         mass, ending, target = joint[live], mdp.terminated[live], mdp.next_state[live]
         visible = {role: getattr(mdp, role)[live] for role in roles}

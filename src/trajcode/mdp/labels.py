@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from trajcode.columns import Array, Steps, as_steps, row_count
+from trajcode.columns import Array, Steps, as_steps, row_count, suits_fixed_width
 from trajcode.episodes import as_flags, episode_starts
-from trajcode.errors import InputError
+from trajcode.errors import InputError, LimitError
 from trajcode.mdp import sparse
 from trajcode.mdp.model import MDP
 from trajcode.roles import STEP_ROLES, find_roles
@@ -111,7 +111,11 @@ def as_text(column: Array) -> Array:
             else str(value)
         )
 
-    return np.array(list(map(word, column.tolist())), str)
+    words = list(map(word, column.tolist()))
+    longest = max(map(len, words), default=0)
+    if not suits_fixed_width(longest, len(words)):
+        raise LimitError(f"a text of {longest:,} characters is too long to name a state or action")
+    return np.array(words, str)
 
 
 def index_of(column: Array, values: Array) -> Array:

@@ -97,7 +97,7 @@ class MDP:
             state_labels=states,
             action_labels=actions,
         )
-        stuck = mdp.first_reached(mdp.available.sum(axis=1) == 0, slice(None))
+        stuck = mdp.first_reached(np.bincount(mdp.state, minlength=len(start)) == 0, slice(None))
         if stuck is not None:
             raise ModelError(
                 f"state {stuck} can be reached but has no actions: give it outcomes, or mark the "

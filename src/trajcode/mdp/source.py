@@ -28,9 +28,22 @@ class Source:
 
     def __init__(self, mdp: MDP, policy: ArrayLike) -> None:
         require_mdp(mdp, "Source")
+        table = checked_policy(mdp, policy)
+        table.flags.writeable = False
+        self._set(mdp, table.ravel()[mdp.pair])
+        vars(self)["_policy"] = table
+
+    @classmethod
+    def of_outcomes(cls, mdp: MDP, action_probability: Array) -> "Source":
+        """From the probability of each outcome's action, unchecked. No [I, J] table is made."""
+        source = cls.__new__(cls)
+        source._set(mdp, action_probability)
+        return source
+
+    def _set(self, mdp: MDP, action_probability: Array) -> None:
         self._mdp = mdp
-        self._policy = checked_policy(mdp, policy)
-        self._policy.flags.writeable = False
+        #: For each outcome of the MDP, the probability of its action in its state.
+        self.action_probability = action_probability
         self._graphs: dict[tuple[str, ...], Graph] = {}
 
     def __repr__(self) -> str:
@@ -44,6 +57,13 @@ class Source:
     def policy(self) -> Array:
         return self._policy
 
+    @cached_property
+    def _policy(self) -> Array:
+        table = np.zeros((self.mdp.n_states, self.mdp.n_actions))
+        table[self.mdp.state, self.mdp.action] = self.action_probability
+        table.flags.writeable = False
+        return table
+
     @property
     def alphabet_size(self) -> int:
         """|𝒦| = I·J·K, impossible triples included."""
@@ -54,13 +74,13 @@ class Source:
         shown = {"state", "action", *roles}
         key = tuple(role for role in LOG_ROLES if role in shown)
         if key not in self._graphs:
-            self._graphs[key] = Graph.of(self.mdp, self.policy, key)
+            self._graphs[key] = Graph.of(self.mdp, self.outcome_probability, key)
         return self._graphs[key]
 
     @cached_property
     def outcome_probability(self) -> Array:
         """For each outcome of the MDP, its probability given the state alone."""
-        return self.policy.ravel()[self.mdp.pair] * self.mdp.probability
+        return self.action_probability * self.mdp.probability
 
     @cached_property
     def reachable(self) -> Array:

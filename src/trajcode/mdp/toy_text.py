@@ -2,9 +2,16 @@
 
 import logging
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 from trajcode.errors import ModelError, import_extra
+
+# Wrappers that take part in a step and leave it as the law says, but for a time limit.
+_PASSIVE = (
+    "TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "Autoreset", "RecordEpisodeStatistics",
+    "RecordVideo", "RenderCollection", "HumanRendering", "Monitor", "DataCollector", "Recorder",
+)  # fmt: skip
 
 
 def toy_text_outcomes(env: Any, options: dict[str, Any]) -> dict[str, Any]:
@@ -19,6 +26,13 @@ def toy_text_outcomes(env: Any, options: dict[str, Any]) -> dict[str, Any]:
             f"{type(inner).__name__} does not publish its transition law (P and "
             "initial_state_distrib), as FrozenLake, Taxi and CliffWalking do"
         )
+    for wrapper in _wrappers(env):
+        name = type(wrapper).__name__
+        if name not in _PASSIVE and not type(wrapper).step.__qualname__.startswith("Wrapper."):
+            raise ModelError(
+                f"the wrapper {name} may change the steps, and the published law does not show it: "
+                "pass the environment without it, or record a log and fit that"
+            )
     if getattr(inner, "fickle_passenger", False):
         logging.getLogger("trajcode").warning(
             "Taxi's published law leaves out the fickle passenger, so the model calls some real "
@@ -52,8 +66,11 @@ def _make(name: str, options: dict[str, Any]) -> Any:
 
 def _time_limit(env: Any) -> int | None:
     """The tightest of the TimeLimit wrappers around the environment."""
-    limits = []
-    while env is not None:
-        limits.append(vars(env).get("_max_episode_steps"))
-        env = vars(env).get("env")
+    limits = (vars(wrapper).get("_max_episode_steps") for wrapper in _wrappers(env))
     return min(filter(None, limits), default=None)
+
+
+def _wrappers(env: Any) -> Iterator[Any]:
+    while "env" in vars(env):
+        yield env
+        env = env.env

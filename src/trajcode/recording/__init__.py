@@ -8,9 +8,6 @@ from trajcode.archive.reader import Reader
 from trajcode.archive.writer import Writer
 from trajcode.errors import InputError, import_extra, number_between
 
-# A recording that is continued numbers its episodes on from the highest id among these steps.
-_RECENT_STEPS = 4096
-
 
 def record(
     env: Any,
@@ -41,6 +38,11 @@ def record(
             raise InputError("Autoreset hides its resets: put it around the recorder, not inside")
         inner = inner.env
     writer = Writer(path, source, **options)
-    earlier = Reader(path, source).read(-_RECENT_STEPS).get("episode") if writer.n_steps else None
-    tape = Tape(writer, seconds, 0 if earlier is None else int(earlier.max()) + 1)
+    tape = Tape(writer, seconds, _unused_episode(path, source) if writer.n_steps else 0)
     return VectorRecorder(env, tape) if vector else Recorder(env, tape)
+
+
+def _unused_episode(path: str | os.PathLike[str], source: Model | None) -> int:
+    """An id above all that the file has. An endless episode may leave the highest far back."""
+    ids = (block.get("episode") for block in Reader(path, source).blocks())
+    return 1 + max((int(run.max(initial=-1)) for run in ids if run is not None), default=-1)

@@ -19,6 +19,7 @@ _THIN_STEPS_PER_PARAMETER = 20
 @dataclass(frozen=True)
 class FitReport:
     steps: int
+    left_out_rows: int  # Those with a cell missing.
     states: int
     actions: int
     parameters: int
@@ -36,7 +37,7 @@ def judge_fit(source: Source, columns: Steps) -> FitReport:
     indices, row = _as_fitted(indices, row >= 0), row[row >= 0]
     bits = step_information(source, indices)
     steps, seen = len(bits), np.bincount(row)
-    states = int(source.policy.any(axis=1).sum())
+    states = len(np.unique(source.mdp.state))
     parameters = len(source.mdp.state) - states + int(np.count_nonzero(source.mdp.initial)) - 1
     # Where rows do not show the next state, each move from a row is a kind of its own.
     if "next_state" not in indices:
@@ -45,8 +46,9 @@ def judge_fit(source: Source, columns: Steps) -> FitReport:
     unseen = int(np.count_nonzero(seen == 1)) / steps
     return FitReport(
         steps=steps,
+        left_out_rows=len(columns["state"]) - steps,
         states=states,
-        actions=int(source.policy.any(axis=0).sum()),
+        actions=len(np.unique(source.mdp.action)),
         parameters=parameters,
         entropy_rate=stochastic_complexity(source).total,
         estimated_bits_per_step=float(bits.sum()) / steps,

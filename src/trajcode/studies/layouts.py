@@ -10,21 +10,42 @@ _MOST_FEATURES = 64
 
 def features(steps: Steps) -> list[Array]:
     """The columns as contiguous arrays of plain numbers, short vectors split by feature."""
+    numbers, dictionaries = _without_text(steps)
+    return _split(numbers) + dictionaries
+
+
+def as_they_are(steps: Steps) -> list[Array]:
+    return [
+        _joined(column.ravel().tolist()) if column.dtype.hasobject else np.ascontiguousarray(column)
+        for column in steps.values()
+    ]
+
+
+def _split(columns: list[Array]) -> list[Array]:
     found = []
-    for column in steps.values():
-        if column.dtype.kind in "TO":
-            column = np.array(list(map(str, column.ravel().tolist()))).reshape(column.shape)
+    for column in columns:
         table = column.reshape(len(column), -1)
         parts = table.T if table.shape[1] <= _MOST_FEATURES else [table]
         found += [np.ascontiguousarray(p, p.dtype.newbyteorder("=")) for p in parts]
     return found
 
 
-def as_they_are(steps: Steps) -> list[Array]:
-    return [
-        features({name: column})[0] if column.dtype.hasobject else np.ascontiguousarray(column)
-        for name, column in steps.items()
-    ]
+def _without_text(steps: Steps) -> tuple[list[Array], list[Array]]:
+    """The columns with text of any length as numbers, and the texts that those stand for."""
+    columns, dictionaries = [], []
+    for column in steps.values():
+        if column.dtype.hasobject:
+            known: dict[object, int] = {}
+            codes = [known.setdefault(cell, len(known)) for cell in column.ravel().tolist()]
+            column = np.reshape(codes, column.shape)
+            dictionaries.append(_joined(list(known)))
+        columns.append(column)
+    return columns, dictionaries
+
+
+def _joined(cells: list[object]) -> Array:
+    parts = (c if isinstance(c, bytes) else str(c).encode("utf-8", "surrogatepass") for c in cells)
+    return np.frombuffer(b"\0".join(parts), np.uint8)
 
 
 def narrow_columns(steps: Steps) -> list[Array]:
@@ -40,8 +61,9 @@ def packed_rows(steps: Steps) -> list[Array]:
 
 
 def _narrowed(steps: Steps) -> tuple[list[Array], list[Array]]:
-    columns, dictionaries = [], []
-    for feature in features(steps):
+    numbers, dictionaries = _without_text(steps)
+    columns = []
+    for feature in _split(numbers):
         if feature.ndim == 1 and feature.dtype.kind in "iu" and 0 <= feature.min() < 1 << 32:
             feature = feature.astype(np.min_scalar_type(feature.max()))
         if feature.ndim == 1 and feature.itemsize > 2:

@@ -4,11 +4,12 @@ import bz2
 import gzip
 import importlib.util
 import io
+import itertools
 import lzma
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -93,20 +94,24 @@ def _parquet_pack(arrays: list[Array]) -> list[bytes]:
         cell, data = pa.binary(array.nbytes // len(array)), pa.py_buffer(raw(array))
         return pa.Array.from_buffers(cell, len(array), [None, data])
 
-    file = io.BytesIO()
-    table = pa.table({str(number): column(array) for number, array in enumerate(arrays)})
-    parquet.write_table(table, file, compression="zstd", store_schema=False)
-    return [file.getvalue()]
+    def file(columns: Iterable[Array]) -> bytes:
+        out = io.BytesIO()
+        table = pa.table({str(number): column(array) for number, array in enumerate(columns)})
+        parquet.write_table(table, out, compression="zstd", store_schema=False)
+        return out.getvalue()
+
+    # A dictionary of text is not as long as the steps, so it takes a file of its own.
+    return [file(columns) for _, columns in itertools.groupby(arrays, len)]
 
 
 def _parquet_unpack(parts: list[bytes], _: list[Array]) -> list[Any]:
     import pyarrow as pa
     from pyarrow import parquet
 
-    table = parquet.ParquetFile(pa.BufferReader(parts[0])).read(use_threads=False)
     return [
         c.combine_chunks().buffers()[1] if pa.types.is_fixed_size_binary(c.type) else c.to_numpy()
-        for c in table.columns
+        for part in parts
+        for c in parquet.ParquetFile(pa.BufferReader(part)).read(use_threads=False).columns
     ]
 
 

@@ -22,9 +22,10 @@ class Complexity:
 
 def stochastic_complexity(source: Source) -> Complexity:
     """ψ = lim H(K^n)/n. Where the next state tells of the reward, that is counted only once."""
-    policy = require_source(source, "stochastic_complexity").policy
-    law = chain_of(source).stationary[:, None] * policy
-    terms = [float((law * bits).sum()) for bits in (cost_of(policy), *pair_entropies(source))]
+    require_source(source, "stochastic_complexity")
+    pairs, taken, *entropies = _sparse_entropies(source, TRAJECTORY_ROLES)
+    law = chain_of(source).stationary[pairs // source.mdp.n_actions] * taken
+    terms = [float(law @ bits) for bits in (cost_of(taken), *entropies)]
     return Complexity(sum(terms), *terms)
 
 
@@ -32,15 +33,24 @@ def pair_entropies(
     source: Source, roles: tuple[str, ...] = TRAJECTORY_ROLES
 ) -> tuple[Array, Array]:
     """[I, J] each: the reward and transition entropies of the actions that the policy takes."""
+    pairs, _, *entropies = _sparse_entropies(source, roles)
+    reward, transition = tables = np.zeros((2, *source.policy.shape))
+    tables.reshape(2, -1)[:, pairs] = entropies
+    return reward, transition
+
+
+def _sparse_entropies(source: Source, roles: tuple[str, ...]) -> tuple[Array, Array, Array, Array]:
+    """The pairs that the policy takes; and the probability and the two entropies of each."""
     graph, mdp = source.graph(roles), source.mdp
     row, _, mass = signed_moves(graph)
     move, restart = mass / graph.probability[row], graph.restart / graph.probability
     following = restart * (cost_of(restart) + entropy_of(mdp.initial))
     following += np.bincount(row, move * cost_of(np.abs(move)), len(restart))
-    pair = graph.rows["state"] * mdp.n_actions + graph.rows["action"]
+    pairs, pair = np.unique(
+        graph.rows["state"] * mdp.n_actions + graph.rows["action"], return_inverse=True
+    )
     chance = graph.probability / np.bincount(pair, graph.probability)[pair]
     reward, transition = (
-        np.bincount(pair, chance * bits, mdp.available.size).reshape(mdp.available.shape)
-        for bits in (cost_of(chance), following.clip(0))
+        np.bincount(pair, chance * bits) for bits in (cost_of(chance), following.clip(0))
     )
-    return reward, transition
+    return pairs, source.action_probability[np.searchsorted(mdp.pair, pairs)], reward, transition

@@ -8,15 +8,16 @@ from trajcode.errors import CorruptError
 from trajcode.formats.contents import Members, Piece
 from trajcode.formats.delimited.layout import unpack
 from trajcode.formats.delimited.reader import read
+from trajcode.formats.delimited.readings import view
 from trajcode.formats.delimited.rendering import render
 from trajcode.formats.delimited.values import true_values
 from trajcode.formats.delimited.writer import write
 
-__all__ = ["read", "restore", "steps", "write"]
+__all__ = ["read", "restore", "steps", "view", "write"]
 
 
 def steps(piece: Piece) -> Steps:
-    """The values that the piece's cells stand for."""
+    """The values that the piece's cells stand for, if it is the whole file."""
     table = unpack(piece)
     return {name: true_values(field, table) for name, field in table.fields.items()}
 

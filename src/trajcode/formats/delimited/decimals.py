@@ -284,7 +284,7 @@ def _spell(
             if scientific:
                 k -= power
             decimals = max(-k, style.mantissa_decimals if scientific else style.decimals)
-            integers = max(count + k, style.integers, decimals == 0)
+            integers = max(count + k, style.integers, int(decimals == 0))
             signed, pointed = negative or style.plus != 0, decimals > 0 or style.bare_point != 0
             power_digits = max(_length(u64(abs(power))), style.exponent_digits)
             power_signed = power < 0 or style.exponent_plus != 0

@@ -76,7 +76,8 @@ def _reading(
         return _Score(), Dialect(separator, POINT, Header([], b"", start), 1)
     rows = [line for line in plain if len(line.cells) == count]
     fields = max(line.width for line in rows)
-    numeric = numeric_columns(rows, fields)
+    full = [line for line in filled if len(line.cells) == count]
+    numeric = numeric_columns(rows if len(rows) > 1 else full, fields)
     header = find_header(lines, rows[0], fields, numeric)
     body = [cell for line in rows if line.start >= header.start for cell in line.cells]
     numbers = items_of(Texts.of(body), 1, in_text=True)[1]

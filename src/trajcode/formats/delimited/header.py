@@ -1,6 +1,7 @@
 """Which of a file's first lines names its columns, and where its rows begin."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from trajcode.columns import HIDDEN
@@ -26,6 +27,13 @@ class Header(NamedTuple):
     names: list[str]
     line: bytes  # Empty if the file has no line of names.
     start: int  # Where the rows begin.
+    numeric: tuple[int, ...] = ()  # The columns that hold numbers.
+
+
+def is_remark(cells: list[bytes], numeric: Sequence[int]) -> bool:
+    """Whether a line that begins with # and is as wide as a row has words for all numbers."""
+    judged = [cells[i] for i in numeric if 0 < i < len(cells)]
+    return bool(judged) and all(map(_is_word, judged))
 
 
 def numeric_columns(rows: list[Line], fields: int) -> list[int]:
@@ -59,7 +67,14 @@ def find_header(lines: list[Line], first: Line, fields: int, numeric: list[int])
             candidates.append(line)
         dense_before |= dense
     if not candidates:
-        return Header(_names([], fields), b"", first.start)
+        start = first.start
+        for line in reversed([line for line in lines if line.start < start and line.width]):
+            if not line.comment or len(line.cells) != len(first.cells) or fields < 2:
+                break
+            if is_remark(line.cells, numeric):
+                break
+            start = line.start  # A full row is a step, even if it begins like a comment.
+        return Header(_names([], fields), b"", start, tuple(numeric))
     header = max(candidates, key=_merit)
     cells = _name_cells(header, fields)
     if len(cells) == fields - 1:  # R gives no name to its column of row names.
@@ -68,7 +83,8 @@ def find_header(lines: list[Line], first: Line, fields: int, numeric: list[int])
     below = next((line for line in lines if line.start == header.end), header)
     units = _judged(below, numeric)
     has_units = len(units) > 1 and all(cell == b"-" or _is_word(cell) for cell in units)
-    return Header(_names(cells, fields), header.text, below.end if has_units else header.end)
+    start = below.end if has_units else header.end
+    return Header(_names(cells, fields), header.text, start, tuple(numeric))
 
 
 def head_of(text: bytes, header: Header) -> Head:

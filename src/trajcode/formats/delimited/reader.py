@@ -3,6 +3,7 @@
 import codecs
 import io
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -12,15 +13,18 @@ import numpy as np
 
 from trajcode.columns import BLOCK_BYTES, MAX_BLOCK_STEPS, Array
 from trajcode.errors import TrajcodeError
-from trajcode.formats.contents import Piece
-from trajcode.formats.delimited.cells import Lines, split
+from trajcode.formats.contents import Member, Piece
+from trajcode.formats.delimited.cells import Lines, cores_of, split
 from trajcode.formats.delimited.dialect import Dialect, sniff
 from trajcode.formats.delimited.fields import read_field
-from trajcode.formats.delimited.header import Header, head_of
-from trajcode.formats.delimited.layout import Table, pack, unpack
+from trajcode.formats.delimited.header import Header, head_of, is_remark
+from trajcode.formats.delimited.layout import Field, Table, pack, unpack
+from trajcode.formats.delimited.readings import Readings
 from trajcode.formats.delimited.rendering import render
 from trajcode.formats.delimited.texts import SLACK, Texts
+from trajcode.formats.delimited.words import WordCount
 from trajcode.parallel import ordered_map
+from trajcode.roles import find_roles
 
 #: The most text in a piece, and so the longest row.
 TEXT_BYTES = 40 << 20
@@ -29,7 +33,7 @@ _UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _LONE_VALUE = re.compile(rb'"?([-+]?[\d.]+(e[-+]?\d+)?|[\[(][-+\d\s.,e]+[\])])"?')
 _TOTAL = re.compile(rb'"?totals?:?"?[,;\t]', re.IGNORECASE)
 _COMMENT = re.compile(rb"#(?!N/A|[A-Z/0]+[!?])")  # Spreadsheets write errors such as #N/A.
-# A row may begin with the walls of a maze, as in `###.#` or `# A #`.
+# In a file of one column, a row may be the walls of a maze, as in `###.#` or `# A #`.
 _SURE_COMMENT = re.compile(rb"#+( [^#]*)?")
 
 
@@ -44,7 +48,7 @@ class _Run(NamedTuple):
     last: bool
 
 
-def read(path: Path, threads: int) -> Iterator[Piece]:
+def read(path: Path, threads: int) -> Iterator[Piece | Member]:
     """The file's rows, in pieces that each hold all that is needed to restore their text."""
     size = path.stat().st_size
     with path.open("rb") as file:
@@ -53,8 +57,20 @@ def read(path: Path, threads: int) -> Iterator[Piece]:
             runs = _runs(file, size)
         else:
             runs = _runs(io.BufferedReader(_Utf8(file, encoding)), size // 2)
-        # Threads share the columns of one piece, so that memory does not grow with their number.
-        yield from map(partial(_piece, encoding=encoding, threads=threads), runs)
+        readings, alone, line = Readings(), True, 1
+        words: dict[str, WordCount] = defaultdict(WordCount)
+        for run in runs:
+            alone &= run.last
+            # Threads share the columns of one piece, so memory does not grow with their number.
+            piece, table, line = _piece(run, encoding, threads, line, words)
+            if not alone:
+                readings.add(table)
+            if run.last:
+                reward = find_roles(words).get("reward")
+                piece.doubts = {n: d for n, w in words.items() if (d := w.doubt(n == reward))}
+            yield piece
+        if not alone:
+            yield readings.member()
 
 
 class _Utf8(io.RawIOBase):
@@ -104,18 +120,40 @@ def _character_start(text: Array, at: int) -> int:
     return next((place for place in range(at, at - 4, -1) if text[place] >> 6 != 2), at)
 
 
-def _piece(run: _Run, encoding: str, threads: int) -> Piece:
+def _piece(
+    run: _Run, encoding: str, threads: int, first_line: int, words: dict[str, WordCount]
+) -> tuple[Piece, Table, int]:
+    """The run as a piece and as a table, and the number of the line after it."""
     (separator, marks, header, _), text = run.dialect, run.pool[run.start :]
     bounds = _without(_asides(text, run), run.lines.bounds, len(text) - SLACK)
     above = run.pool[: run.start + bounds[0, 0] if bounds.size else -SLACK].tobytes()
-    columns = (Texts(text, bounds[i], bounds[i + 1]) for i in range(len(header.names)))
-    found = ordered_map(partial(read_field, separator=separator, marks=marks), columns, threads)
+    lines, line_count = _line_numbers(run.pool[:-SLACK], run.start + bounds[0], first_line)
+
+    def read_column(place: int, count: WordCount) -> Field:
+        cells = Texts(text, bounds[place], bounds[place + 1])
+        field = read_field(cells, separator, marks)
+        count.add(cells, field, separator, marks, lines)
+        return field
+
+    counts = enumerate([words[name] for name in header.names])
+    found = ordered_map(lambda job: read_column(*job), counts, threads)
     fields = dict(zip(header.names, found, strict=True))
-    piece = pack(Table(fields, separator, marks, encoding, head_of(above, header)))
-    piece.steps_after = run.steps_after
+    table = Table(fields, separator, marks, encoding, head_of(above, header))
+    piece = pack(table)
+    piece.steps_after, piece.lines = run.steps_after, lines
     if not _gives_back(piece, run.pool[:-SLACK], threads):
         raise TrajcodeError("this file would not come back as it is, which is a fault in trajcode")
-    return piece
+    return piece, table, first_line + line_count
+
+
+def _line_numbers(text: Array, starts: Array, first_line: int) -> tuple[Array | range, int]:
+    """The line on which each row starts, and how many lines end in the text."""
+    ends = text == ord("\n")
+    ends = ends if ends.any() else text == ord("\r")
+    count, above = np.count_nonzero(ends), np.count_nonzero(ends[: starts[0] if len(starts) else 0])
+    if count - above - ends[-1:].sum() == len(starts) - 1:
+        return range(first_line + above, first_line + above + len(starts)), int(count)
+    return first_line + np.flatnonzero(ends).searchsorted(starts), int(count)
 
 
 def _gives_back(piece: Piece, text: Array, threads: int) -> bool:
@@ -139,23 +177,27 @@ def _asides(text: Array, run: _Run) -> Array:
         repeats = Texts.of([header.line])[np.zeros(len(alike), np.int32)]
         doubtful[alike[Texts(text, starts[alike], ends).equals(repeats)]] = True
     places = np.flatnonzero(doubtful & ~aside)
-    lines = zip(
-        Texts(text, starts[places], bounds[-1, places]).tolist(),
-        cells[places].tolist(),
-        strict=True,
-    )
-    aside[places] = [_is_aside(line, count, header) for line, count in lines]
+    own = bounds[:, places].T
+    cores = cores_of(Texts(text, own[:, :-1].ravel(), own[:, 1:].ravel()), run.dialect.separator)[0]
+    said, width = cores.tolist(), len(bounds) - 1
+    aside[places] = [
+        _is_aside(line, cells[place], said[k * width : (k + 1) * width], header)
+        for k, (place, line) in enumerate(
+            zip(places, Texts(text, own[:, 0], own[:, -1]).tolist(), strict=True)
+        )
+    ]
     if run.last and len(starts) > 1 and _TOTAL.match(text[starts[-1] : -SLACK].tobytes()):
         aside[-1] = True
     return aside
 
 
-def _is_aside(line: bytes, cells: int, header: Header) -> bool:
+def _is_aside(line: bytes, cells: int, cores: list[bytes], header: Header) -> bool:
     fields = len(header.names)
     if line.rstrip(b"\r\n") == header.line:
         return True
     if _COMMENT.match(line):
-        return cells != fields or _SURE_COMMENT.fullmatch(line.rstrip()) is not None
+        alone = fields == 1 and _SURE_COMMENT.fullmatch(line.rstrip()) is not None
+        return cells != fields or alone or is_remark(cores, header.numeric)
     return cells < min(fields, 2) and not _LONE_VALUE.fullmatch(line.strip())
 
 

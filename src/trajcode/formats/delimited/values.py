@@ -6,7 +6,7 @@ from collections import Counter
 
 import numpy as np
 
-from trajcode.columns import Array, Categorical
+from trajcode.columns import Array, Categorical, suits_fixed_width
 from trajcode.formats.delimited.cells import cores_of
 from trajcode.formats.delimited.decimals import COMMA, INTEGER, OTHER, POINT, parse
 from trajcode.formats.delimited.items import items_of
@@ -21,8 +21,6 @@ _MISSING = re.compile(
 )
 _INTEGER = re.compile(rb"[-+]?\d{1,400}")
 _REAL = re.compile(rb"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|inf|infinity)")
-# Fixed-width strings, which NumPy saves without pickling, may take this much memory for a piece.
-_FIXED_WIDTH_BYTES = 1 << 28
 
 
 def meaning(core: bytes, marks: int = POINT | COMMA) -> bool | int | float | None:
@@ -98,9 +96,7 @@ def true_values(field: Field, table: Table) -> Array:
     kinds = {spelling.style.kind for spelling in field.spellings}
     if not field.in_text and kinds.isdisjoint((LITERAL, SHORTEST_SINGLE)):
         return column
-    cells = join([spell_field(field, table.separator)])
-    firsts, codes = cells.distinct(exact=False)
-    cores, quoted = cores_of(cells[firsts], table.separator)
+    cores, quoted, codes = _distinct_cores(field, table)
     if field.in_text:
         values = None
     elif column.ndim == 1:
@@ -110,6 +106,19 @@ def true_values(field: Field, table: Table) -> Array:
     if values is None:
         return _strings(words_of(cores, quoted)[0], codes)
     return values.reshape(-1, *column.shape[1:])[codes]
+
+
+def cell_texts(field: Field, table: Table) -> Array:
+    """The column as the text of its cells, whatever they hold."""
+    cores, quoted, codes = _distinct_cores(field, table)
+    return _strings(words_of(cores, quoted)[0], codes)
+
+
+def _distinct_cores(field: Field, table: Table) -> tuple[Texts, Array, Array]:
+    """The different cores, which of them were quoted, and which stands in each row."""
+    cells = join([spell_field(field, table.separator)])
+    firsts, codes = cells.distinct(exact=False)
+    return *cores_of(cells[firsts], table.separator), codes
 
 
 def _numbers(cores: Texts, marks: int) -> Array | None:
@@ -140,7 +149,7 @@ def _numbers(cores: Texts, marks: int) -> Array | None:
 
 def _strings(texts: list[str], codes: Array) -> Array:
     width = max(map(len, texts), default=0)
-    fits = 4 * width * max(len(codes), len(texts)) <= _FIXED_WIDTH_BYTES
+    fits = suits_fixed_width(width, max(len(codes), len(texts)))
     # Fixed-width strings lose the NULs at their ends.
     fixed = fits and not any(text.endswith("\0") for text in texts)
     return np.array(texts, str if fixed else "T")[codes]
