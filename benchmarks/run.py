@@ -25,7 +25,7 @@ from sources import SOURCES
 
 import trajcode as tc
 from trajcode.cli import bench
-from trajcode.cli.page import PLOT_STYLE
+from trajcode.cli.html_report import PLOT_STYLE
 from trajcode.studies.bench import contests
 from trajcode.studies.peers import PEERS
 

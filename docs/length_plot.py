@@ -6,7 +6,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 import trajcode as tc
-from trajcode.cli.page import PLOT_STYLE
+from trajcode.cli.html_report import PLOT_STYLE
 from trajcode.cli.verify_plots import N_LABEL, RATE_LABEL, draw_lengths
 
 mdp = tc.MDP.from_gymnasium("FrozenLake-v1")

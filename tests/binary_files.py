@@ -96,5 +96,6 @@ def _replaced(tree, place, value):
 
 def shrink_blocks(monkeypatch, size=256):
     """Make small files take the paths of large ones."""
+    monkeypatch.setattr("trajcode.columns.BLOCK_BYTES", size)
     for module in ("step_arrays", "pools", "npz", "spool", "minari"):
         monkeypatch.setattr(f"trajcode.formats.{module}.BLOCK_BYTES", size)

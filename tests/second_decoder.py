@@ -12,9 +12,9 @@ from types import SimpleNamespace
 import numpy as np
 import plain_decoders
 
+from trajcode.codecs.learned.sections import decode_columns
 from trajcode.columns import ColumnSpec
-from trajcode.learned.plain import unpack_array
-from trajcode.learned.table import decode_columns
+from trajcode.packing.compressors import unpack_array
 
 ROLES = ("state", "action", "reward", "next_state", "terminated", "truncated")
 TYPES = [None, "?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
@@ -56,7 +56,7 @@ class Fields:
 
 
 def records(data):
-    assert data[:5] == b"\x89TRJ\x01"
+    assert data[:5] in (b"\x89TRJ\x01", b"\x89TRJ\x02")
     size = int.from_bytes(data[-8:-4], "little")
     yield from listed_records(data, len(data) - size, size)
 
@@ -184,15 +184,19 @@ def ans_edges(graph, bits, steps, jumps, limit):
 
 
 def decode_block(fields, models, source):
-    _, count, _, _, _, codec, _, _ = fields.varints(8)
+    _, count, _, _, _, kind = fields.varints(6)
+    assert kind & ~2 == 9
     schema, types = Fields(fields.sized()), {}
     while tag := schema.take(1):
-        assert tag[0] >> 4 == 0b1001
+        assert tag[0] >> 4 == 0b0001
         types[ROLES[(tag[0] & 15) - 1]] = np.dtype(TYPES[schema.varint()])
     detached, fingerprint = fields.varint() == 1, fields.take(8)
     if detached:
         models = dict([derived_model(source, [role for role in ROLES[:5] if role in types])])
-    graph, bits, notes = models[fingerprint], fields.sized(), Fields(fields.sized())
+    fields.varints(kind & 2)
+    codec, graph, notes = fields.varint() >> 2, models[fingerprint], Fields(fields.sized())
+    assert fields.varints(len(types)) == [0] * len(types)
+    bits = fields.data[fields.at :]
     limit, places = notes.varint(), notes.places()
     jumps = dict(zip(places, notes.list(len(places)), strict=True))
     wrong_flags, strays = notes.places(), notes.places()

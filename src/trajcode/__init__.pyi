@@ -15,7 +15,7 @@ from .codes.huffman import HuffmanCode as HuffmanCode
 from .codes.kraft import is_prefix_free as is_prefix_free
 from .codes.kraft import kraft_sum as kraft_sum
 from .codes.one_to_one import OneToOneCode as OneToOneCode
-from .codes.typical import TypicalSetCode as TypicalSetCode
+from .codes.typical_set import TypicalSetCode as TypicalSetCode
 from .errors import CorruptError as CorruptError
 from .errors import ImpossibleStepError as ImpossibleStepError
 from .errors import InputError as InputError
@@ -23,8 +23,6 @@ from .errors import LimitError as LimitError
 from .errors import MissingExtraError as MissingExtraError
 from .errors import ModelError as ModelError
 from .errors import TrajcodeError as TrajcodeError
-from .formats.model_files import load_model as load_model
-from .formats.model_files import save_model as save_model
 from .mdp.builtin import bandit as bandit
 from .mdp.builtin import gridworld as gridworld
 from .mdp.builtin import random_mdp as random_mdp
@@ -37,6 +35,8 @@ from .mdp.policies import softmax as softmax
 from .mdp.policies import uniform as uniform
 from .mdp.q_learning import q_learning as q_learning
 from .mdp.source import Source as Source
+from .model_files.files import load_model as load_model
+from .model_files.files import save_model as save_model
 from .recording import record as record
 from .studies.explore import follow_learning as follow_learning
 from .studies.explore import sweep as sweep
@@ -55,16 +55,16 @@ from .theory.codebook import policy_codebook as policy_codebook
 from .theory.complexity import stochastic_complexity as stochastic_complexity
 from .theory.entropy import entropy as entropy
 from .theory.entropy import varentropy as varentropy
-from .theory.episodes import episode_entropy as episode_entropy
+from .theory.episode_costs import episode_entropy as episode_entropy
 from .theory.information import information as information
 from .theory.log_types import log_type as log_type
 from .theory.radii import chi_square_radius as chi_square_radius
 from .theory.radii import paper_radius as paper_radius
 from .theory.radii import sure_radius as sure_radius
+from .theory.returns import policy_values as policy_values
+from .theory.returns import value_loss as value_loss
 from .theory.sensitivity import parameter_for_bits as parameter_for_bits
 from .theory.sensitivity import sensitivity as sensitivity
 from .theory.shells import log2_shell_size as log2_shell_size
 from .theory.shells import shell_size as shell_size
 from .theory.typical import typical_set as typical_set
-from .theory.values import policy_values as policy_values
-from .theory.values import value_loss as value_loss

@@ -6,14 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from trajcode.archive.catalog import Archive
 from trajcode.archive.encoder import Encoder
-from trajcode.archive.job import Settings
-from trajcode.archive.models import Model
 from trajcode.archive.reader import Reader
-from trajcode.archive.sink import Sink
 from trajcode.atomic import atomic_output
+from trajcode.codecs.seam import Settings
 from trajcode.columns import Steps
+from trajcode.container.catalog import Archive
+from trajcode.container.sink import Sink
 from trajcode.errors import InputError
 from trajcode.formats.contents import Piece, Progress, with_progress
 from trajcode.formats.registry import (
@@ -28,7 +27,7 @@ from trajcode.formats.registry import (
 )
 from trajcode.mdp.estimation import estimate
 from trajcode.mdp.labels import role_columns
-from trajcode.mdp.source import Source
+from trajcode.mdp.source import Model, Source
 from trajcode.parallel import thread_count
 
 PathLike = str | os.PathLike[str]
@@ -44,16 +43,17 @@ def encode(
     embed: bool = True,
     threads: int | None = None,
     roles: Mapping[str, str] | None = None,
+    fast: bool = False,
 ) -> bytes:
     """The bytes of a .trj file for a mapping of columns, or a pandas, Polars or Arrow table.
 
     `source` is a Source, an MDP (the policy is learned) or None (everything is). With
     `embed=False` the file holds only the model's fingerprint. `roles` maps a role to its column,
-    where the name does not tell.
+    where the name does not tell. `fast=True` writes a larger file that is quick to read at random.
     """
     parts: list[bytes] = []
     sink = Sink(parts.append)
-    settings = Settings(source, coder, embed, thread_count(threads))
+    settings = Settings(source, coder, embed, thread_count(threads), fast)
     Encoder(sink, "arrays", settings, roles).add([Piece(table_columns(steps))])
     sink.close()
     return b"".join(parts)
@@ -89,6 +89,7 @@ def encode_file(
     roles: Mapping[str, str] | None = None,
     force: bool = False,
     progress: Progress | None = None,
+    fast: bool = False,
     other_inputs: Sequence[Path] = (),
 ) -> Path:
     """Encode a log file or a Minari folder, by default to its name plus .trj. Gives the output.
@@ -99,7 +100,7 @@ def encode_file(
     file_format = format_of(path)
     named = path if path.name not in ("", "..") else path.resolve()
     output = _placed(output, named.with_name(f"{named.name}.trj"))
-    settings = Settings(source, coder, embed, thread_count(threads))
+    settings = Settings(source, coder, embed, thread_count(threads), fast)
     with atomic_output(output, force, [path, *other_inputs]) as scratch, scratch.open("wb") as file:
         sink = Sink(file.write)
         contents = load_format(file_format).read(path, settings.threads)

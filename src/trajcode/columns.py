@@ -70,6 +70,13 @@ def expand(column: Column) -> Array:
     return column.values[column.codes] if isinstance(column, Categorical) else column
 
 
+def memory_held(column: Column) -> int:
+    """Its bytes, not counting text that its items only point to."""
+    if isinstance(column, Categorical):
+        return column.codes.nbytes + column.values.nbytes
+    return column.nbytes
+
+
 def comparable(column: Column) -> Array:
     """An array whose entries are equal where the column's are."""
     return column.codes if isinstance(column, Categorical) else column

@@ -58,3 +58,9 @@ def number_between(name: str, value: object, low: float, high: float) -> float:
     if not isinstance(value, numbers.Real) or not low <= float(value) <= high:
         raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
     return float(value)
+
+
+def expect(condition: object, what: str) -> None:
+    """Check something that an archive stores."""
+    if not condition:
+        raise CorruptError(f"the data is damaged: {what}")

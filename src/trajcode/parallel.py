@@ -46,6 +46,19 @@ def ordered_map(
             pool.shutdown(cancel_futures=True)
 
 
+def read_ahead(items: Iterable[Job], threads: int) -> Iterator[Job]:
+    """The items, each made by another thread while the one before it is in use."""
+    if threads < 2 or isinstance(items, Sequence) or _exiting():
+        yield from items
+        return
+    waiting = ([item] for item in items)
+    with ThreadPoolExecutor(1) as pool:
+        coming: Future[list[Job]] = pool.submit(next, waiting, [])
+        while ready := coming.result():
+            coming = pool.submit(next, waiting, [])
+            yield ready.pop()
+
+
 def map_all(function: Callable[[Job], Result], jobs: Sequence[Job], threads: int) -> list[Result]:
     """For short jobs with small results: the caller works too, and no thread waits to be fed."""
     helpers = min(threads, len(jobs)) - 1

@@ -26,7 +26,9 @@ _USUAL_NAMES = {
     "episode_start": "episodestart episodestarts isfirst",
 }
 ROLES = tuple(_USUAL_NAMES)
-STEP_ROLES = ROLES[:6]
+TRAJECTORY_ROLES = ("state", "action", "reward")
+LOG_ROLES = (*TRAJECTORY_ROLES, "next_state", "terminated")
+STEP_ROLES = (*LOG_ROLES, "truncated")
 
 
 def find_roles(names: Iterable[str], named: Mapping[str, str] | None = None) -> Roles:

@@ -8,9 +8,9 @@ from assertions import assert_same_steps, rows_of
 from conftest import CODERS, exploring
 
 import trajcode as tc
-from trajcode.archive.catalog import Catalog
-from trajcode.archive.index import Entry, Index
-from trajcode.archive.records import BLOCK, MODEL, SIGNATURE, Storage, frame
+from trajcode.container.catalog import Catalog
+from trajcode.container.index import Entry, Index
+from trajcode.container.records import BLOCK, MODEL, SIGNATURE, Storage, frame
 from trajcode.wire import varints
 
 GRID = exploring(tc.gridworld(3))
@@ -120,7 +120,7 @@ def test_unknown_versions_and_codecs_are_named():
     with pytest.raises(tc.CorruptError, match="format version 9"):
         tc.decode(data[:4] + b"\x09" + data[5:])
     [(_, block)] = records_of(data)
-    with pytest.raises(tc.CorruptError, match="codec 99"):
+    with pytest.raises(tc.CorruptError, match="kind 99"):
         tc.decode(forge([(BLOCK, block[:5] + b"\x63" + block[6:])]))
 
 

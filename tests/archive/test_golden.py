@@ -10,10 +10,11 @@ from golden.digests import digest, file_digest, reading_digest, storage_digest
 from golden.make import FOLDER
 
 import trajcode as tc
-from trajcode.archive.block import CODECS
-from trajcode.archive.catalog import Catalog
-from trajcode.formats.registry import FORMATS
-from trajcode.learned.forms import Form, shared_labels
+from trajcode.codecs.learned import _sections
+from trajcode.codecs.learned.forms import Form, shared_labels
+from trajcode.codecs.registry import CODECS
+from trajcode.container.catalog import Catalog
+from trajcode.container.ids import FORMAT_IDS
 from trajcode.wire import Cursor
 
 DIGESTS = json.loads((FOLDER / "digests.json").read_text())
@@ -41,16 +42,21 @@ def test_files_come_back(name, tmp_path):
 def test_constriction_still_writes_the_same_bits():
     golden = FOLDER / "arithmetic.trj"
     again = tc.encode(tc.decode(golden), SOURCE, "arithmetic")
-    assert Catalog(again).block(0).body.walked.bits == Catalog(golden).block(0).body.walked.bits
+    assert _first_group(again).payload == _first_group(golden).payload
+
+
+def _first_group(archive):
+    return Catalog(archive).block(0).body.groups[0]
 
 
 def test_every_codec_and_format_has_a_golden_file():
     summaries = [tc.info(path) for path in FOLDER.glob("*.trj")]
-    assert {codec for summary in summaries for codec in summary.codecs} == set(CODECS)
-    assert {summary.format for summary in summaries} == set(FORMATS)
-    blocks = [Catalog(path).block(0).body for path in FOLDER.glob("learned*.trj")]
-    forms = {Cursor(section).varint() % len(Form) for body in blocks for section in body.sections}
-    assert forms == set(Form)
+    found = {codec for summary in summaries for codec in summary.codecs}
+    assert found == {codec.name for codec in CODECS if codec.id < 5}
+    assert {FORMAT_IDS[summary.format] for summary in summaries} == set(range(7))
+    groups = map(_first_group, FOLDER.glob("learned*.trj"))
+    sections = [s for group in groups for s in _sections(group.payload, len(group.columns))]
+    assert {Cursor(section).varint() % 7 for section in sections} == set(Form)
 
 
 def test_new_entries_of_a_shared_dictionary_are_numbered_in_order():

@@ -120,7 +120,7 @@ def test_ctrl_c_while_a_block_is_coded_repeats_no_step(tmp_path, monkeypatch):
 
     monkeypatch.setattr("trajcode.archive.buffer.rows_per_block", lambda _: 20)
     monkeypatch.setattr("trajcode.recording.single.steps_within", lambda *_: 7)
-    monkeypatch.setattr("trajcode.archive.encoder.Job", interrupt)
+    monkeypatch.setattr("trajcode.archive.encoder.choose_route", interrupt)
     env = tc.record(Counter(), tmp_path / "a.trj")
     env.reset()
     with pytest.raises(KeyboardInterrupt):

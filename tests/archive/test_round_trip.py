@@ -251,7 +251,7 @@ def test_each_block_has_only_its_own_words():
 
 
 def test_a_model_too_large_to_code_with_does_no_harm(taxi, monkeypatch):
-    monkeypatch.setattr("trajcode.codes.table.MAX_EDGES", 100)
+    monkeypatch.setattr("trajcode.coders.walks.MAX_EDGES", 100)
     source = tc.Source(taxi.mdp, taxi.policy)
     round_trip(source.sample(100, seed=0), source)
     with pytest.raises(tc.LimitError, match="too large"):

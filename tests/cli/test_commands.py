@@ -36,7 +36,7 @@ def test_the_main_job(run, log):
     assert encoded["file_bytes"] == Path("run.csv.trj").stat().st_size
     assert encoded["model_bytes"] == 0
     assert encoded["framing_bytes"] < 100
-    assert 0 < 8 * encoded["walk_bytes"] - tc.information(tc.load_model("grid.json"), log) < 200
+    assert 0 < 8 * encoded["joint_bytes"] - tc.information(tc.load_model("grid.json"), log) < 200
     assert "exists" in run("decode", "run.csv.trj", "--model", "grid.json", status=1).stderr
     Path("run.csv").unlink()
     assert "detached" in run("decode", "run.csv.trj", status=1).stderr

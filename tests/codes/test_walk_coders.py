@@ -12,12 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import trajcode as tc
-from trajcode.codes.arithmetic_walk import ArithmeticWalkCoder
-from trajcode.codes.huffman_walk import HuffmanWalkCoder
-from trajcode.codes.policy_walk import MAX_ACTIONS, AdaptivePolicyCoder
-from trajcode.codes.rans import RansCoder
-from trajcode.codes.symbols import walk_symbols
-from trajcode.codes.walks import EDGE_MASK, TOTAL, Breaks, WalkGraph, frequencies
+from trajcode.coders.arithmetic_walk import ArithmeticWalkCoder
+from trajcode.coders.huffman_walk import HuffmanWalkCoder
+from trajcode.coders.policy_walk import MAX_ACTIONS, AdaptivePolicyCoder
+from trajcode.coders.rans import RansCoder
+from trajcode.coders.symbols import walk_symbols
+from trajcode.coders.walks import EDGE_MASK, TOTAL, Breaks, WalkGraph, frequencies
 
 NONE = np.zeros(0, np.int64)
 UNBROKEN = Breaks(NONE, NONE, 0)

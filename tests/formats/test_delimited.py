@@ -13,7 +13,7 @@ from trajcode.columns import HIDDEN, Categorical, concatenate
 from trajcode.errors import CorruptError, InputError, TrajcodeError
 from trajcode.formats import delimited
 from trajcode.formats.contents import Piece
-from trajcode.formats.delimited import reader, rendering
+from trajcode.formats.delimited import reading, rendering
 from trajcode.wire import sized, varints
 
 
@@ -254,7 +254,7 @@ def test_text_is_read_as_the_csv_module_wrote_it(folder, words):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 @pytest.mark.parametrize("limit", ["TEXT_BYTES", "MAX_BLOCK_STEPS", "BLOCK_BYTES"])
 def test_pieces_stand_alone_and_do_not_depend_on_threads(folder, monkeypatch, limit, encoding):
-    monkeypatch.setattr(reader, limit, 37 if limit == "MAX_BLOCK_STEPS" else 999)
+    monkeypatch.setattr(reading, limit, 37 if limit == "MAX_BLOCK_STEPS" else 999)
     monkeypatch.setattr(rendering, "_SLAB_VALUES", 1)
     monkeypatch.setattr(rendering, "_FEWEST_ROWS", 16)
     data = CLEAN.replace("stay", '"st\nay"').encode(encoding)
@@ -269,13 +269,13 @@ def test_pieces_stand_alone_and_do_not_depend_on_threads(folder, monkeypatch, li
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_line_longer_than_a_piece_comes_back(folder, monkeypatch, encoding):
-    monkeypatch.setattr(reader, "TEXT_BYTES", 1000)
+    monkeypatch.setattr(reading, "TEXT_BYTES", 1000)
     assert len(pieces_of(folder, with_line("€😀" * 999 + "\n").encode(encoding))) > 7
 
 
 @pytest.mark.parametrize("wrong", [CLEAN[:-1], CLEAN + "\n", CLEAN.swapcase()], ids=len)
 def test_a_rendering_that_differs_stops_the_reading(folder, monkeypatch, wrong):
-    monkeypatch.setattr(reader, "render", lambda table, threads: [wrong.encode()])
+    monkeypatch.setattr(reading, "render", lambda table, threads: [wrong.encode()])
     (folder / "in.csv").write_text(CLEAN, "utf-8")
     with pytest.raises(TrajcodeError, match="would not come back"):
         list(delimited.read(folder / "in.csv", 1))

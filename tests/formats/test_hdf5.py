@@ -6,7 +6,7 @@ import pytest
 from binary_files import assert_same, contents, restore_forged, round_trip, shrink_blocks
 
 import trajcode as tc
-from trajcode.formats import hdf5
+from trajcode.formats.hdf5 import datasets
 
 DATASET_SETTINGS = (
     "shape",
@@ -240,7 +240,7 @@ def test_a_filter_setting_that_would_crash_the_library_is_refused(tmp_path):
     pieces, members = contents(path)
     members["\0layout"] = members["\0layout"].replace(b"[1,1,[4]]", b"[4,1,[32,0]]")
     with pytest.raises(tc.CorruptError, match="SZIP"):
-        hdf5.restore(tmp_path / "new.h5", pieces, members, 1)
+        datasets.restore(tmp_path / "new.h5", pieces, members, 1)
 
 
 @pytest.mark.parametrize("depth", [1, 2])
@@ -253,7 +253,7 @@ def test_no_write_goes_through_a_link(tmp_path, depth):
     layout = json.loads(members["\0layout"])
     layout[-1][-1][1:3] = depth, "far/x" if depth == 1 else "x"
     with pytest.raises(tc.CorruptError, match="out of place"):
-        hdf5.restore(
+        datasets.restore(
             tmp_path / "new.h5", pieces, {**members, "\0layout": json.dumps(layout).encode()}, 1
         )
     assert victim.read_bytes() == before
@@ -265,7 +265,7 @@ def test_writing_plain_steps(tmp_path):
         "done": np.array([True, False]),
         "a": np.array(["é", ""]),
     }
-    hdf5.write(path := tmp_path / "new.h5", [steps, steps], 1)
+    datasets.write(path := tmp_path / "new.h5", [steps, steps], 1)
     with h5py.File(path) as file:
         assert list(file) == ["obs", "done", "a"]
         assert_same(file["obs/x"][2:], steps["obs/x"])
@@ -284,4 +284,4 @@ def test_writing_plain_steps(tmp_path):
 )
 def test_writing_refuses_by_name(tmp_path, steps):
     with pytest.raises(tc.InputError, match=f"column {list(steps)[-1]!r}"):
-        hdf5.write(tmp_path / "new.h5", [{name: np.array(c) for name, c in steps.items()}], 1)
+        datasets.write(tmp_path / "new.h5", [{name: np.array(c) for name, c in steps.items()}], 1)

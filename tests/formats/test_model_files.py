@@ -8,7 +8,7 @@ import pytest
 from binary_files import assert_same
 
 import trajcode as tc
-from trajcode.formats.model_files import load_policy
+from trajcode.model_files.files import load_policy
 
 DATA = Path(__file__).parents[2] / "data"
 COIN = {

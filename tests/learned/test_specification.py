@@ -6,8 +6,8 @@ import itertools
 import numpy as np
 import pytest
 
-from trajcode.learned.engine import decode_variables, encode_symbols
-from trajcode.learned.plans import MEMORIES, Plan, Tap, read_plan, write_plan
+from trajcode.codecs.learned.engine import decode_variables, encode_symbols
+from trajcode.codecs.learned.plans import MEMORIES, Plan, Tap, read_plan, write_plan
 from trajcode.wire import Cursor
 
 Z = itertools.accumulate(range(2047), lambda z, _: z * 4271771996 >> 32, initial=2**32)

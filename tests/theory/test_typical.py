@@ -15,7 +15,7 @@ import trajcode as tc
 from trajcode.theory import spectrum
 from trajcode.theory.aep import equipartition, guaranteed_n
 from trajcode.theory.bounds import length_bounds
-from trajcode.theory.episodes import episode_entropy
+from trajcode.theory.episode_costs import episode_entropy
 
 ENVIRONMENTS = json.loads((Path(__file__).parents[1] / "reference/gymnasium.json").read_text())
 

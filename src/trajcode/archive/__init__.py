@@ -1,1 +1,1 @@
-"""The .trj container."""
+"""Writing and reading archives: the choice of codecs, `Writer`, `Reader` and recovery."""

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from trajcode.archive.schema import Field, check_rows, pack_schema
+from trajcode.codecs.learned.sections import encode_columns
 from trajcode.columns import ColumnSpec, Steps, holds_exactly, rows_per_block, take_rows
+from trajcode.container.block import check_rows
+from trajcode.container.schema import SchemaColumn, pack_schema
 from trajcode.errors import InputError
-from trajcode.learned.table import encode_columns
 
 
 class StepBuffer:
@@ -51,7 +52,7 @@ class StepBuffer:
         if self._columns and all(types[name] == column.dtype for name, column in held.items()):
             return
         schema = tuple(
-            Field(ColumnSpec(n, types[n], column.shape[1:])) for n, column in held.items()
+            SchemaColumn(ColumnSpec(n, types[n], column.shape[1:])) for n, column in held.items()
         )
         pack_schema(schema)
         check_rows(schema, 1)

@@ -1,76 +1,38 @@
-"""Records for what is not one row a step: other arrays, attributes and opaque files."""
+"""Coding what is not one row a step: other arrays, attributes and opaque files."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
 
-from trajcode.archive.schema import Field, check_rows, pack_schema, unpack_schema
-from trajcode.columns import BLOCK_BYTES, MAX_BLOCK_STEPS, Array, ColumnSpec, expand, rows_per_block
-from trajcode.errors import CorruptError
+from trajcode.archive.route import choose_route
+from trajcode.codecs.opened import OpenColumns
+from trajcode.codecs.seam import Request, Settings
+from trajcode.columns import BLOCK_BYTES, MAX_BLOCK_STEPS, Array, expand, rows_per_block
+from trajcode.container import parts as kinds
+from trajcode.container.block import check_rows
+from trajcode.container.groups import Group, pack_groups, unpack_groups
+from trajcode.container.parts import Part
+from trajcode.container.schema import pack_schema, schema_of, unpack_schema
+from trajcode.errors import CorruptError, expect
 from trajcode.formats.contents import Member
-from trajcode.wire import Buffer, Cursor, sized, text, varint, varints
+from trajcode.packing.compressors import pack_bytes, unpack_bytes
+from trajcode.wire import Cursor, sized, varint
 
-_BYTES, _ARRAY, _SCALAR = range(3)
-
-
-class Part(NamedTuple):
-    """One record of a member. A large member is cut along its first axis."""
-
-    name: str
-    number: int
-    total: int
-    kind: int
-    content: Buffer
-
-    def pack(self) -> bytes:
-        return text(self.name) + varints(self.number, self.total, self.kind) + self.content
-
-    @classmethod
-    def unpack(cls, payload: Buffer) -> "Part":
-        cursor = Cursor(payload)
-        return cls(
-            cursor.text(), cursor.varint(), cursor.varint(), cursor.varint(_SCALAR), cursor.rest()
-        )
+_FORMAT_1_LEARNED = 0
 
 
 def member_parts(member: Member, threads: int) -> Iterator[Part]:
-    from trajcode.learned.plain import pack_bytes
-    from trajcode.learned.table import encode_columns
-
     value = member.value
     if isinstance(value, bytes):
-        kind, size = _BYTES, BLOCK_BYTES
+        kind, size = kinds.BYTES, BLOCK_BYTES
     else:
-        kind, value = _ARRAY if value.ndim else _SCALAR, np.atleast_1d(value)
+        kind, value = kinds.ARRAY if value.ndim else kinds.SCALAR, np.atleast_1d(value)
         size = rows_per_block({"": value})
     starts = range(0, max(len(value), 1), size)
     for number, start in enumerate(starts):
         part = value[start : start + size]
-        if isinstance(part, bytes):
-            content = pack_bytes(part)
-        else:
-            schema = (Field(ColumnSpec.of("", part)),)
-            check_rows(schema, len(part))
-            [section] = encode_columns({"": part}, {}, {}, threads)
-            content = sized(pack_schema(schema)) + varint(len(part)) + section
+        content = pack_bytes(part) if isinstance(part, bytes) else _encode_array(part, threads)
         yield Part(member.name, number, len(starts), kind, content)
-
-
-def group_parts(parts: Iterable[Part]) -> tuple[list[list[Part]], list[str]]:
-    """The parts of each whole member, and the names of the members that lack some."""
-    groups: dict[str, list[Part]] = {}
-    for part in parts:
-        groups.setdefault(part.name, []).append(part)
-    broken = [
-        name
-        for name, group in groups.items()
-        if any(
-            (p.number, p.total, p.kind) != (k, len(group), group[0].kind)
-            for k, p in enumerate(group)
-        )
-    ]
-    return [group for name, group in groups.items() if name not in broken], broken
 
 
 class StoredMembers(Mapping[str, Array | bytes]):
@@ -95,26 +57,34 @@ class StoredMembers(Mapping[str, Array | bytes]):
         return f"StoredMembers({list(self)})"
 
 
-def _join_parts(parts: list[Part], threads: int) -> Array | bytes:
-    from trajcode.learned.plain import unpack_bytes
+def _encode_array(array: Array, threads: int) -> bytes:
+    schema = schema_of({"": array}, {})
+    check_rows(schema, len(array))
+    route = choose_route(Request({"": array}, {}, Settings(threads=threads), choose_route))
+    groups = route.encode(slice(0, len(array)), threads)
+    return sized(pack_schema(schema)) + varint(len(array)) + pack_groups(groups)
 
-    if parts[0].kind == _BYTES:
+
+def _join_parts(parts: list[Part], threads: int) -> Array | bytes:
+    if parts[0].kind == kinds.BYTES:
         return b"".join(unpack_bytes(part.content, BLOCK_BYTES) for part in parts)
-    arrays = [_decode_array(part.content, threads) for part in parts]
+    arrays = [_decode_array(part, threads) for part in parts]
+    scalar = parts[0].kind in (kinds.SCALAR, kinds.FORMAT_1_SCALAR)
     alike = len({(array.dtype, array.shape[1:]) for array in arrays}) == 1
-    if not alike or (parts[0].kind == _SCALAR and [array.shape for array in arrays] != [(1,)]):
+    if not alike or (scalar and [array.shape for array in arrays] != [(1,)]):
         raise CorruptError(f"the data is damaged: the parts of {parts[0].name!r} do not fit")
     whole = np.concatenate(arrays, dtype=arrays[0].dtype) if len(arrays) > 1 else arrays[0]
-    return whole.reshape(()) if parts[0].kind == _SCALAR else whole
+    return whole.reshape(()) if scalar else whole
 
 
-def _decode_array(content: Buffer, threads: int) -> Array:
-    from trajcode.learned.table import decode_columns
-
-    cursor = Cursor(content)
+def _decode_array(part: Part, threads: int) -> Array:
+    cursor = Cursor(part.content)
     schema, rows = unpack_schema(bytes(cursor.sized())), cursor.varint(MAX_BLOCK_STEPS, "a length")
-    if len(schema) != 1:
-        raise CorruptError("the data is damaged: a member is not one array")
+    expect(len(schema) == 1, "a member is not one array")
     check_rows(schema, rows)
-    [column] = decode_columns([cursor.rest()], [schema[0].spec], rows, {}, threads).values()
+    if part.kind in (kinds.ARRAY, kinds.SCALAR):
+        groups = unpack_groups(cursor, 1)
+    else:
+        groups = [Group(_FORMAT_1_LEARNED, (0,), (), cursor.rest())]
+    [column] = OpenColumns(schema, groups, rows, None, threads).read().values()
     return expand(column)

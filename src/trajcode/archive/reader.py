@@ -4,22 +4,25 @@ import bisect
 import itertools
 import numbers
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
-from trajcode.archive.block import Block, Body
-from trajcode.archive.block_codec import decode_block
-from trajcode.archive.catalog import Archive, Catalog
-from trajcode.archive.members import StoredMembers, group_parts
-from trajcode.archive.models import Model, ReadyTable, detached_table, stored_table
-from trajcode.archive.schema import roles_of
+from trajcode.archive.members import StoredMembers
+from trajcode.codecs.opened import OpenColumns
+from trajcode.codecs.seam import ModelAccess
 from trajcode.columns import HIDDEN, Array, Steps, concatenate, expand, take_rows
+from trajcode.container.block import Block
+from trajcode.container.catalog import Archive, Catalog
+from trajcode.container.parts import group_parts
+from trajcode.container.schema import roles_of
 from trajcode.episodes import episode_starts
 from trajcode.errors import CorruptError, InputError, LimitError
 from trajcode.formats.contents import Piece
 from trajcode.formats.registry import step_view
+from trajcode.mdp.source import Model
+from trajcode.packing.compressors import unpack_bytes
 from trajcode.parallel import map_all, ordered_map, thread_count
 from trajcode.roles import Roles
 
@@ -109,7 +112,9 @@ class Reader:
         def fill(block: Block) -> None:
             rows = slice(block.first_step - start, block.first_step - start + block.extent.steps)
             out = steps if len(blocks) == 1 else take_rows(steps, rows)
-            decode_block(block, self._table, threads, out)
+            for name, column in self._open(block, threads).read(out=out).items():
+                if column is not out[name]:
+                    out[name][...] = column
 
         map_all(fill, blocks, self._threads)
         return steps
@@ -160,8 +165,8 @@ class Reader:
     def require_model(self) -> None:
         """Raise unless this reader's model is that of the file's last detached block."""
         for number in reversed(range(len(self.catalog.blocks))):
-            walked = self.catalog.block(number).body.walked
-            if walked and walked.origin == "detached":
+            model = self.catalog.block(number).body.model
+            if model and model.origin == "detached":
                 self._piece(number)
                 return
 
@@ -212,7 +217,8 @@ class Reader:
         if block.body.format != self.format:
             raise CorruptError("the data is damaged: its blocks come from different files")
         threads = self._threads if len(self.catalog.blocks) == 1 else 1
-        return decode_block(block, self._table, threads, {})
+        layout = unpack_bytes(block.body.layout) if len(block.body.layout) else b""
+        return Piece(self._open(block, threads).read(), layout, roles_of(block.body.schema))
 
     def _decode(self, number: int) -> tuple[Steps, Piece]:
         piece = self._piece(number)
@@ -220,15 +226,12 @@ class Reader:
             return {name: expand(column) for name, column in piece.columns.items()}, piece
         return self._view(piece), piece
 
-    def _table(self, body: Body, roles: tuple[str, ...]) -> ReadyTable:
-        assert body.walked is not None
-        if body.walked.origin == "detached":
-            return detached_table(self._model, body.codec, roles, body.walked.fingerprint)
-        entry = self.catalog.models.get(body.walked.fingerprint)
-        ready = entry and stored_table(bytes(self.catalog.payload(entry)))
-        if not ready or tuple(ready.table.values) != roles:
-            raise CorruptError(f"{self.catalog.storage.name} lacks the model of one of its blocks")
-        return ready
+    def _open(self, block: Block, threads: int) -> OpenColumns:
+        body, model = block.body, None
+        if reference := body.model:
+            record = partial(self.catalog.model_record, reference.fingerprint)
+            model = ModelAccess(reference, self._model, record)
+        return OpenColumns(body.schema, body.groups, block.extent.steps, model, threads)
 
 
 def _span(start: int, stop: int | None, count: int) -> tuple[int, int]:

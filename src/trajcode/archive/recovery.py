@@ -5,17 +5,17 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trajcode.archive.block import Block
-from trajcode.archive.catalog import Archive, describe
-from trajcode.archive.index import Entry, Index, Page
-from trajcode.archive.members import Part, group_parts
-from trajcode.archive.models import Model
 from trajcode.archive.reader import Reader
-from trajcode.archive.records import BLOCK, INDEX, MEMBER, MODEL, SIGNATURE, Storage
-from trajcode.archive.sink import Sink
 from trajcode.atomic import atomic_output
 from trajcode.columns import HIDDEN
+from trajcode.container.block import Block
+from trajcode.container.catalog import Archive, describe
+from trajcode.container.index import Entry, Index, IndexRecord
+from trajcode.container.parts import Part, group_parts
+from trajcode.container.records import BLOCK, INDEX, MEMBER, MODEL, SIGNATURE, Storage
+from trajcode.container.sink import Sink
 from trajcode.errors import CorruptError, InputError
+from trajcode.mdp.source import Model
 
 
 @dataclass
@@ -41,9 +41,9 @@ class Condition:
 
 def check(archive: Archive, source: Model | None = None, threads: int | None = None) -> Condition:
     """Test every checksum and, unless the model is detached and not given, decode every block."""
-    surveys = list(map(_Survey, Storage(archive).joined_files()))
-    condition = _total(surveys)
-    if condition.ok and (source is not None or not surveys[0].detached):
+    inspections = list(map(_Inspection, Storage(archive).joined_files()))
+    condition = _total(inspections)
+    if condition.ok and (source is not None or not inspections[0].detached):
         reader = Reader(archive, source, threads)
         try:
             for _ in itertools.chain(reader.blocks(), reader.members(layout=True).values()):
@@ -57,34 +57,34 @@ def check(archive: Archive, source: Model | None = None, threads: int | None = N
 def recover(archive: Archive, output: str | os.PathLike[str], force: bool = False) -> Condition:
     """Write every intact block to a new file, and tell what is lost. The input is only read."""
     storage = Storage(archive)
-    surveys = list(map(_Survey, storage.joined_files()))
-    condition, joined = _total(surveys), len(surveys) > 1
-    if not any(survey.blocks for survey in surveys):
+    inspections = list(map(_Inspection, storage.joined_files()))
+    condition, joined = _total(inspections), len(inspections) > 1
+    if not any(inspection.blocks for inspection in inspections):
         raise CorruptError(f"{storage.name} has no intact block: {'; '.join(condition.problems)}")
-    if len({survey.kind for survey in surveys if survey.blocks}) > 1:
-        sizes = ", ".join(f"{survey.storage.size:,}" for survey in surveys)
+    if len({inspection.kind for inspection in inspections if inspection.blocks}) > 1:
+        sizes = ", ".join(f"{inspection.storage.size:,}" for inspection in inspections)
         raise InputError(
             f"{storage.name} is several files joined, whose formats, columns or detached models "
             f"differ: cut it into parts of {sizes} bytes"
         )
     # No one file is laid out as the joined ones were, so their steps stand alone.
-    partial = any(s.partial or (joined and s.blocks and s.kind[0] != "arrays") for s in surveys)
+    partial = any(s.partial or (joined and s.blocks and s.kind[0] != "arrays") for s in inspections)
     inputs = [storage.path] if storage.path else []
     with atomic_output(Path(output), force, inputs) as scratch, scratch.open("wb") as file:
         sink = Sink(file.write, index=Index(partial=partial))
-        for number, survey in enumerate(surveys, 1):
-            survey.save(sink, f"file {number}/" if joined else "")
+        for number, inspection in enumerate(inspections, 1):
+            inspection.save(sink, f"file {number}/" if joined else "")
         sink.close()
     return condition
 
 
-def _total(surveys: list["_Survey"]) -> Condition:
+def _total(inspections: list["_Inspection"]) -> Condition:
     """The condition of joined files as one, whose steps count on from file to file."""
-    if len(surveys) == 1:
-        return surveys[0].condition
-    total, first = Condition([f"it is {len(surveys):,} archives joined end to end"]), 0
-    for number, survey in enumerate(surveys, 1):
-        own = survey.condition
+    if len(inspections) == 1:
+        return inspections[0].condition
+    total, first = Condition([f"it is {len(inspections):,} archives joined end to end"]), 0
+    for number, inspection in enumerate(inspections, 1):
+        own = inspection.condition
         total.problems += [f"file {number}: {problem}" for problem in own.problems]
         total.intact_steps += own.intact_steps
         total.misplaced_steps += own.misplaced_steps
@@ -96,7 +96,7 @@ def _total(surveys: list["_Survey"]) -> Condition:
     return total
 
 
-class _Survey:
+class _Inspection:
     """The intact records of a file, set against what its index says there should be."""
 
     def __init__(self, storage: Storage) -> None:
@@ -108,7 +108,7 @@ class _Survey:
         found, promised = self._scan()
         if not found and promised is None:
             storage.check_signature()
-        if storage.read(0, len(SIGNATURE)) != SIGNATURE:
+        if storage.version is None:
             self._note("the signature is damaged")
         if promised is None:
             promised = self._judge_missing_index(found)
@@ -158,20 +158,20 @@ class _Survey:
 
     def _scan(self) -> tuple[list[Entry], Index | None]:
         """The records, and the index that follows them all, if one does."""
-        found, pages, closed = [], {}, False
+        found, closings, closed = [], {}, False
         for record in self.storage.scan():
             closed = record.kind == INDEX and record.offset + record.size == self.storage.size
             if record.kind == INDEX:
-                page = Page.unpack(record)
-                pages[page.offset, record.size] = page
-                self.condition.partial |= page.partial
+                listing = IndexRecord.unpack(record)
+                closings[listing.offset, record.size] = listing
+                self.condition.partial |= listing.partial
             else:
                 found.append(Entry.of(record))
-        # Pages are known by where they say they are, which holds even if the file has shifted.
-        chain = [pages.popitem()[1]] if closed else []
-        while chain and chain[-1].earlier in pages:
-            chain.append(pages.pop(chain[-1].earlier))
-        return found, Index.of_pages(chain) if chain and chain[-1].earlier == (0, 0) else None
+        # Each is known by where it says that it is, which holds even if the file has shifted.
+        chain = [closings.popitem()[1]] if closed else []
+        while chain and chain[-1].earlier in closings:
+            chain.append(closings.pop(chain[-1].earlier))
+        return found, Index.of_closings(chain) if chain and chain[-1].earlier == (0, 0) else None
 
     def _judge_missing_index(self, found: list[Entry]) -> Index | None:
         """If the last bytes are much like the index that these records need, only it was hit."""
@@ -206,10 +206,10 @@ class _Survey:
             if entry.first_step > step:
                 lose(step, entry.first_step)
             step = entry.first_step + entry.extent.steps
-            walked = Block.unpack(self.payload(entry)).body.walked
-            if walked and walked.origin == "detached":
-                self.detached.add(walked.fingerprint)
-            if walked and walked.origin != "detached" and walked.fingerprint not in self.models:
+            model = Block.unpack(self.payload(entry)).body.model
+            if model and model.origin == "detached":
+                self.detached.add(model.fingerprint)
+            if model and model.origin != "detached" and model.fingerprint not in self.models:
                 self._note(f"{describe(entry)} has lost its model")
                 self._add_loss(entry.first_step, step)
             else:

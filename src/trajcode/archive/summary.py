@@ -1,12 +1,15 @@
 """What an archive holds and where its bytes go, told without decoding it."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from trajcode.archive.catalog import Archive, Catalog
-from trajcode.archive.records import MODEL, VERSION
-from trajcode.archive.schema import roles_of
+from trajcode.codecs.checksum import CHECKSUM_BYTES
+from trajcode.codecs.registry import codec_numbered
 from trajcode.columns import HIDDEN
+from trajcode.container.catalog import Archive, Catalog
+from trajcode.container.groups import Group
+from trajcode.container.records import MODEL
+from trajcode.container.schema import Schema, roles_of
 from trajcode.episodes import describe_boundaries
 
 
@@ -17,8 +20,9 @@ class ColumnSummary:
     shape: tuple[int, ...]
     role: str | None
     hidden: bool  # It serves the file's layout.
-    in_walk: bool = False  # Its bytes, or those of some blocks, are among the walk's.
+    joint: bool = False  # Whether it also has a share in the bytes of several columns.
     bytes: int = 0
+    codecs: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -33,7 +37,7 @@ class Summary:
     episodes: int
     episode_rule: str
     blocks: int
-    codecs: dict[str, int]  # The number of blocks of each.
+    codecs: dict[str, int]  # The number of blocks that use each.
     models: dict[str, str]  # By fingerprint: embedded, detached or fitted.
     impossible_steps: int
     chain_breaks: int
@@ -42,10 +46,28 @@ class Summary:
     model_bytes: int
     framing_bytes: int
     bits_per_step: float | None
-    walk_bytes: int
+    joint_bytes: int
     layout_bytes: int
     columns: list[ColumnSummary]
     members: dict[str, int]  # The bytes of each.
+
+
+def _share_out(group: Group, schema: Schema, columns: dict[str, ColumnSummary]) -> int:
+    """Add a group's bytes to its columns, and give those that belong to no single one."""
+    codec, own = codec_numbered(group.codec), tuple(schema[k] for k in group.columns)
+    payload = group.payload[: -CHECKSUM_BYTES if codec.checksummed else None]
+    sizes: dict[str, int] = getattr(codec.load(), "column_bytes", lambda *_: {})(payload, own)
+    joint = len(payload) - sum(sizes.values())
+    if len(own) == 1 and not sizes.get(own[0].spec.name):
+        sizes, joint = {own[0].spec.name: len(payload)}, 0
+    # What is left of a group whose columns have most of its bytes is only its framing.
+    joint = joint if joint > sum(sizes.values()) // 8 + 2 * len(own) else 0
+    for spec, _, _ in own:
+        column = columns[spec.name]
+        column.bytes += sizes.get(spec.name, 0)
+        column.joint |= joint > 0
+        column.codecs += [codec.name] * (codec.name not in column.codecs)
+    return joint
 
 
 def info(archive: Archive) -> Summary:
@@ -59,31 +81,35 @@ def info(archive: Archive) -> Summary:
     for number in range(len(catalog.blocks)):
         body = catalog.block(number).body
         file_format, roles = body.format, roles_of(body.schema)
-        codecs[body.codec] += 1
-        totals.update(payload=body.size, layout=len(body.layout), impossible=body.impossible)
-        totals.update(breaks=body.broken_links)
-        if body.walked:
-            models[body.walked.fingerprint.hex()] = body.walked.origin
-            totals.update(walk=len(body.walked.bits) + len(body.walked.notes))
-        for (spec, role, walked), section in zip(body.schema, body.sections, strict=True):
-            dtype = "text" if spec.categorical else str(spec.dtype)
-            blank = ColumnSummary(
-                spec.name.lstrip(HIDDEN), dtype, spec.shape, role, spec.name[:1] == HIDDEN
-            )
-            column = columns.setdefault(spec.name, blank)
-            column.bytes += len(section)
-            column.in_walk |= walked
+        totals.update(layout=len(body.layout))
+        totals.update(impossible=body.mismatches.impossible, breaks=body.mismatches.broken_links)
+        if body.model:
+            models[body.model.fingerprint.hex()] = body.model.origin
+        for spec, role, _ in body.schema:
+            if spec.name not in columns:
+                dtype = (
+                    "text or bytes"
+                    if spec.dtype == object
+                    else "text"
+                    if spec.categorical
+                    else str(spec.dtype)
+                )
+                name, hidden = spec.name.lstrip(HIDDEN), spec.name[:1] == HIDDEN
+                columns[spec.name] = ColumnSummary(name, dtype, spec.shape, role, hidden)
+        codecs.update({codec_numbered(group.codec).name: 1 for group in body.groups})
+        for group in body.groups:
+            totals.update(joint=_share_out(group, body.schema, columns))
     for part in catalog.member_parts():
-        totals.update(payload=len(part.content))
         if part.name.startswith(HIDDEN):
             totals.update(layout=len(part.content))
         else:
             members[part.name] += len(part.content)
     size, steps = catalog.storage.size, sum(entry.extent.steps for entry in catalog.blocks)
-    payload = totals["payload"]
+    payload = totals["joint"] + totals["layout"] + members.total()
+    payload += sum(column.bytes for column in columns.values())
     model = sum(len(catalog.payload(e)) for e in catalog.index.entries if e.kind == MODEL)
     return Summary(
-        version=VERSION,
+        version=catalog.storage.version or 0,
         format=file_format,
         closed=catalog.closed,
         partial=catalog.index.partial,
@@ -100,7 +126,7 @@ def info(archive: Archive) -> Summary:
         model_bytes=model,
         framing_bytes=size - payload - model,
         bits_per_step=8 * size / steps if steps else None,
-        walk_bytes=totals["walk"],
+        joint_bytes=totals["joint"],
         layout_bytes=totals["layout"],
         columns=list(columns.values()),
         members=dict(members),

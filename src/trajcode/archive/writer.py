@@ -11,18 +11,18 @@ from typing import Any, NamedTuple, Self
 
 from trajcode.archive.buffer import StepBuffer
 from trajcode.archive.encoder import Encoder
-from trajcode.archive.index import ADVICE
-from trajcode.archive.job import Settings
 from trajcode.archive.lock import WriteLock
-from trajcode.archive.models import Model
 from trajcode.archive.reader import Reader
-from trajcode.archive.sink import Sink
 from trajcode.atomic import sync_folder
+from trajcode.codecs.seam import Settings
 from trajcode.columns import Steps, row_count, take_rows
+from trajcode.container.index import ADVICE
+from trajcode.container.sink import Sink
 from trajcode.episodes import begins_episode, last_step
 from trajcode.errors import CorruptError, InputError
 from trajcode.formats.contents import Piece
 from trajcode.formats.registry import table_steps
+from trajcode.mdp.source import Model
 from trajcode.parallel import thread_count
 from trajcode.roles import Roles, checked_roles, find_roles
 
@@ -50,10 +50,11 @@ class Writer:
         embed: bool = True,
         threads: int | None = None,
         roles: Mapping[str, str] | None = None,
+        fast: bool = False,
     ) -> None:
         self._process: int | None = None
         self.path = Path(path)
-        self._settings = Settings(source, coder, embed, thread_count(threads))
+        self._settings = Settings(source, coder, embed, thread_count(threads), fast)
         self._roles = checked_roles(roles)
         self._buffer = StepBuffer()
         self._resumed_after: Steps | None = None

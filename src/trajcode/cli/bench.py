@@ -12,8 +12,8 @@ from trajcode.errors import InputError
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from trajcode.archive.models import Model
     from trajcode.columns import Steps
+    from trajcode.mdp.source import Model
     from trajcode.studies.bench import Result
 
 HEADERS = ("coder", "layout", "bytes", "bits a step", "without model", "encode", "decode")
@@ -57,8 +57,8 @@ def command(
     as_json: bool,
 ) -> None:
     """Measure trajcode beside other compressors, on a log or on steps drawn from a model."""
-    from trajcode.cli.models import input_files
-    from trajcode.cli.page import Page
+    from trajcode.cli.html_report import HtmlReport
+    from trajcode.cli.model_argument import input_files
     from trajcode.columns import row_count
     from trajcode.mdp.source import Source
     from trajcode.studies.bench import contests
@@ -72,7 +72,7 @@ def command(
         raise click.UsageError(f"the peers are {'; '.join(peer.name for peer in PEERS)}")
     peers = [peer for peer in PEERS if any(peer in pick for pick in picks)]
     inputs = input_files(subject, model, policy)
-    page = Page(f"Compression of {subject}", report, force, inputs) if report else None
+    page = HtmlReport(f"Compression of {subject}", report, force, inputs) if report else None
     log, known, file = _load(subject, model, policy, discount, steps, seed)
     entropy = (
         information(known, log) / max(row_count(log), 1) if isinstance(known, Source) else None
@@ -114,7 +114,7 @@ def _load(
 ) -> tuple["Steps", "Model | None", Path | None]:
     """The steps, their model if it is known, and the file if it holds exactly them."""
     from trajcode.api import load_steps
-    from trajcode.cli.models import open_model, open_source
+    from trajcode.cli.model_argument import open_model, open_source
     from trajcode.columns import row_count, take_rows
 
     path = Path(subject)
@@ -133,8 +133,8 @@ def _load(
 
 def _is_log(path: Path) -> bool:
     """Logs and models share suffixes, so a file is a log if it does not load as a model."""
-    from trajcode.formats.model_files import load_model
     from trajcode.formats.registry import SUFFIXES
+    from trajcode.model_files.files import load_model
 
     if not path.exists():
         return path.suffix.lower() in (*SUFFIXES, ".trj")

@@ -18,7 +18,7 @@ from trajcode.errors import TrajcodeError
 def command(files: tuple[Path, ...], model: str | None, threads: int | None, as_json: bool) -> None:
     """Test .trj files, and name each damaged block."""
     from trajcode.archive.recovery import Condition, check
-    from trajcode.cli.models import open_model
+    from trajcode.cli.model_argument import open_model
 
     source = open_model(model) if model else None
     reports = []

@@ -11,7 +11,7 @@ from trajcode.cli import options
 from trajcode.cli.batch import Batch, Report, run_batch
 
 if TYPE_CHECKING:
-    from trajcode.cli.models import ModelChoice
+    from trajcode.cli.model_argument import ModelChoice
 
 
 def _parse_episodes(context: click.Context, _: click.Parameter, text: str | None) -> slice | None:
@@ -55,7 +55,7 @@ def command(
     **settings: Any,
 ) -> None:
     """Give back what was encoded: run.csv.trj becomes run.csv."""
-    from trajcode.cli.models import ModelChoice, input_files
+    from trajcode.cli.model_argument import ModelChoice, input_files
 
     # An archive under another suffix could have the name that another file decodes to.
     settings["other_inputs"] = input_files(model, *(f for f in files if f.suffix != ".trj"))

@@ -11,7 +11,7 @@ from trajcode.cli import options
 from trajcode.cli.batch import Batch, Report, run_batch
 
 if TYPE_CHECKING:
-    from trajcode.cli.models import ModelChoice
+    from trajcode.cli.model_argument import ModelChoice
 
 
 @click.command("encode")
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     help="Use this coder.  [default: whatever is smallest]",
 )
 @click.option("--detach", is_flag=True, help="Store only the fingerprint of the model file.")
+@click.option("--fast", is_flag=True, help="Write a larger file that is quick to read at random.")
 @options.roles
 @options.threads
 @options.scheduler
@@ -49,7 +50,7 @@ def command(
     FILES are .csv, .tsv, .npz, .parquet or HDF5 files, or Minari folders. With no model, one is
     learned from each.
     """
-    from trajcode.cli.models import ModelChoice, input_files, model_file
+    from trajcode.cli.model_argument import ModelChoice, input_files, model_file
 
     if policy and not model:
         raise click.UsageError("--policy needs --model")

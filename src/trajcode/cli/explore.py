@@ -65,15 +65,17 @@ def command(
         raise click.UsageError("learning by softmax needs a schedule, such as --beta 0,5")
 
     from trajcode.cli import explore_views as views
-    from trajcode.cli.models import input_files, open_model
-    from trajcode.cli.page import Page
+    from trajcode.cli.html_report import HtmlReport
+    from trajcode.cli.model_argument import input_files, open_model
     from trajcode.mdp.families import EPSILON_GREEDY, SOFTMAX
     from trajcode.mdp.planning import optimal_q
     from trajcode.mdp.source import mdp_of
     from trajcode.studies.explore import follow_learning, sweep
     from trajcode.theory.sensitivity import parameter_for_bits
 
-    page = Page(f"Exploration in {model}", report, force, input_files(model)) if report else None
+    page = (
+        HtmlReport(f"Exploration in {model}", report, force, input_files(model)) if report else None
+    )
     mdp, family = mdp_of(open_model(model)), SOFTMAX if beta or softmax else EPSILON_GREEDY
     view: views.View
     with console.progress("Exploring"):

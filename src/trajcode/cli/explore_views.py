@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from trajcode.cli.page import Page
+from trajcode.cli.html_report import HtmlReport
 from trajcode.studies.explore import LearningPoint, SweepPoint
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class SweepView:
             "policy slope": _column(self.points, "slope.policy_term"),
         }
 
-    def plot(self, page: Page) -> None:
+    def plot(self, page: HtmlReport) -> None:
         columns = self.columns()
         with page.plot(
             "ψ and its terms, beside the cost of a real log.", self.symbol, _BITS
@@ -78,7 +78,7 @@ class LearningView:
             "divergence": [point.divergence for point in self.points],
         }
 
-    def plot(self, page: Page) -> None:
+    def plot(self, page: HtmlReport) -> None:
         columns = self.columns()
         with page.plot(
             "ψ and its terms, beside the cost of each stage's log.", "step", _BITS
@@ -145,7 +145,7 @@ def _draw_terms(axes: "Axes", columns: Columns, across: str) -> None:
         )
 
 
-def _plot_return(page: Page, columns: Columns, along: str) -> None:
+def _plot_return(page: HtmlReport, columns: Columns, along: str) -> None:
     with page.plot("Return against bits.", f"ψ, {_BITS}", "return") as axes:
         axes.plot(columns["ψ"], columns["return"], "o-")
         axes.margins(0.15)

@@ -20,9 +20,9 @@ def command(
     """Estimate the policy, reward and transition laws of a log."""
     from trajcode.api import load_steps
     from trajcode.atomic import refuse_output
-    from trajcode.formats.model_files import save_model
     from trajcode.mdp.estimation import estimate
     from trajcode.mdp.labels import role_columns
+    from trajcode.model_files.files import save_model
     from trajcode.roles import find_roles
     from trajcode.studies.fitting import judge_fit
 

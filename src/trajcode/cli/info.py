@@ -45,7 +45,7 @@ def _facts(summary: "Summary") -> list[tuple[str, object]]:
     facts += [
         ("steps", f"{summary.steps:,}"),
         ("episodes", f"{summary.episodes:,}, beginning {summary.episode_rule}"),
-        ("blocks", ", ".join(f"{count:,} {codec}" for codec, count in summary.codecs.items())),
+        ("blocks", f"{summary.blocks:,}, coded by {', '.join(summary.codecs) or 'nothing'}"),
         ("model", ", ".join(given + learned)),
         ("size", f"{summary.file_bytes:,} bytes{rate}"),
         ("", ", ".join(f"{part} {getattr(summary, f'{part}_bytes'):,}" for part in _PARTS)),
@@ -65,11 +65,11 @@ def _rows(summary: "Summary") -> list[tuple[str, ...]]:
         name = f"(layout: {column.name})" if column.hidden else column.name
         dtype = column.dtype + (str(list(column.shape)) if column.shape else "")
         size, rate = cost(column.bytes)
-        if column.in_walk:
+        if column.joint:
             size, rate = (f"joint + {size}", f"joint + {rate}") if column.bytes else ("joint",) * 2
         rows.append((name, dtype, column.role or "", size, rate))
-    if summary.walk_bytes:
-        rows.append(("(the joint columns)", "", "", *cost(summary.walk_bytes)))
+    if summary.joint_bytes:
+        rows.append(("(the joint columns)", "", "", *cost(summary.joint_bytes)))
     if summary.layout_bytes:
         rows.append(("(layout)", "", "", *cost(summary.layout_bytes)))
     return rows + [

@@ -23,9 +23,9 @@ def command(
     MODEL is a model file, a Gymnasium id, or one of gridworld, riverswim, bandit and random.
     Options follow a colon: gridworld:8,slip=0.1, random:1000 or FrozenLake-v1:map_name=8x8.
     """
-    from trajcode.cli.models import input_files, open_model
-    from trajcode.formats.model_files import save_model
+    from trajcode.cli.model_argument import input_files, open_model
     from trajcode.mdp.source import Source, mdp_of
+    from trajcode.model_files.files import save_model
     from trajcode.theory.complexity import stochastic_complexity
 
     opened = open_model(model, policy, discount)

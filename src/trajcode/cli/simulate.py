@@ -41,7 +41,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Write a log of steps drawn from a model."""
-    from trajcode.cli.models import input_files, open_source
+    from trajcode.cli.model_argument import input_files, open_source
 
     source = open_source(model, policy, discount)
     if output == STANDARD_OUTPUT:

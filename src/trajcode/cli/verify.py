@@ -50,12 +50,12 @@ def command(
     """
     from trajcode.api import load_steps
     from trajcode.cli import verify_plots, verify_tables
-    from trajcode.cli.models import input_files, open_source
-    from trajcode.cli.page import Page
+    from trajcode.cli.html_report import HtmlReport
+    from trajcode.cli.model_argument import input_files, open_source
     from trajcode.studies.effort import FULL, QUICK
     from trajcode.studies.verify import default_lengths, verify
 
-    page = report and Page(
+    page = report and HtmlReport(
         f"Entropy bounds on {model}", report, force, input_files(model, file, policy)
     )
     source = open_source(model, policy, discount)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from trajcode.cli.page import Page
+from trajcode.cli.html_report import HtmlReport
 from trajcode.codes.huffman import HuffmanCode
 from trajcode.codes.paths import Draws, continuation_counts
 from trajcode.columns import Array
@@ -31,7 +31,7 @@ _HUFFMAN_STEPS, _LONGEST_BLOCK, _MOST_CODEWORDS = 840, 12, 2_000_000
 _TABLE_OVERHEAD = 500
 
 
-def draw_all(page: Page, source: Source, result: Verification, seed: int) -> None:
+def draw_all(page: HtmlReport, source: Source, result: Verification, seed: int) -> None:
     delta, known = result.delta, {bounds.typical.n: bounds for bounds in result.bounds}
     longest = max([*known, 1000])
     if result.guaranteed_n and not any(bounds.premise_met for bounds in result.bounds):

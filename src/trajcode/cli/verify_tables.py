@@ -18,13 +18,13 @@ CLAIMS_TITLE = "Claims, with lengths and divergences in bits a step"
 _PREMISE = {True: "met", False: "not met", None: "undecided"}
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     headers: Sequence[str]
     rows: Sequence[Sequence[object]]
     align: str
 
 
-def sections(source: Source, result: Verification) -> list[tuple[str, Table]]:
+def sections(source: Source, result: Verification) -> list[tuple[str, TextTable]]:
     found = [
         ("Source", _source(source, result)),
         (f"Typical set at δ = {result.delta:g}, in bits a step", _typical(result.bounds)),
@@ -44,7 +44,7 @@ def summary(result: Verification) -> str:
     )
 
 
-def _source(source: Source, result: Verification) -> Table:
+def _source(source: Source, result: Verification) -> TextTable:
     rows = [("log₂|𝒦|, the raw bits a step", _number(math.log2(source.alphabet_size)))]
     if (rate := result.complexity) and (limits := result.equipartition):
         first = result.guaranteed_n
@@ -54,10 +54,10 @@ def _source(source: Source, result: Verification) -> Table:
             ("AEP (Theorem 3.1)", "holds" if limits.holds else "does not hold for this source"),
             ("Pr A > 1 − δ is guaranteed", f"from n = {first:,}" if first else "at no n"),
         ]
-    return Table(("Quantity", "Value"), rows, "ll")
+    return TextTable(("Quantity", "Value"), rows, "ll")
 
 
-def _typical(all_bounds: list[LengthBounds]) -> Table:
+def _typical(all_bounds: list[LengthBounds]) -> TextTable:
     headers = ("n", "H/n", "Pr A", "log₂|A|/n", "Method", "Theorem 3.3", "Premise", "Any-n bound")
     rows = []
     for bounds in all_bounds:
@@ -74,10 +74,10 @@ def _typical(all_bounds: list[LengthBounds]) -> Table:
                 _number(bounds.unconditional / n),
             )
         )
-    return Table(headers, rows, "rrrrlrlr")
+    return TextTable(headers, rows, "rrrrlrlr")
 
 
-def _codes(measurements: list[Measurement]) -> Table:
+def _codes(measurements: list[Measurement]) -> TextTable:
     headers = ("n", "Code", "Draws", "Measured", "Exact mean", "H/n", "Theorem 3.3", "Kraft sum")
     rows = [
         (
@@ -89,10 +89,10 @@ def _codes(measurements: list[Measurement]) -> Table:
         )
         for m in measurements
     ]
-    return Table(headers, rows, "rlrrrrrr")
+    return TextTable(headers, rows, "rlrrrrrr")
 
 
-def claim_table(claims: list[Claim]) -> Table:
+def claim_table(claims: list[Claim]) -> TextTable:
     rows = [
         (
             "" if claim.n is None else f"{claim.n:,}",
@@ -105,7 +105,7 @@ def claim_table(claims: list[Claim]) -> Table:
         )
         for claim in claims
     ]
-    return Table(("n", "Code", "Claim", "Value", "Bound", "Verdict", "Note"), rows, "rllrrll")
+    return TextTable(("n", "Code", "Claim", "Value", "Bound", "Verdict", "Note"), rows, "rllrrll")
 
 
 def claim_lines(claims: list[Claim]) -> Iterator[str]:
@@ -118,7 +118,7 @@ def claim_lines(claims: list[Claim]) -> Iterator[str]:
             yield f"  {claim.verdict:<7}  {claim.statement}" + (f"  ({details})" if details else "")
 
 
-def _log(log: LogCost, delta: float) -> Table:
+def _log(log: LogCost, delta: float) -> TextTable:
     cost, information = sum(log.terms), f"{log.information:.4f} bits a step"
     verdict = (
         f"{'yes' if log.typical else 'no'}: {cost:.4f} against {log.reference:.4f} ± {delta:g}"
@@ -139,7 +139,7 @@ def _log(log: LogCost, delta: float) -> Table:
     ]
     if log.impossible_steps == log.steps:
         rows = [rows[0], ("Typical of the model", verdict), rows[-1]]
-    return Table(("Quantity", "Value"), rows, "ll")
+    return TextTable(("Quantity", "Value"), rows, "ll")
 
 
 def _terms(policy: float, reward: float, transition: float) -> str:

@@ -2,10 +2,10 @@
 
 from bitarray import bitarray
 
+from trajcode.coders.rans import MAX_LANES, RansCoder
+from trajcode.coders.walks import PRECISION
 from trajcode.codes.contract import LengthBound
-from trajcode.codes.rans import MAX_LANES, RansCoder
 from trajcode.codes.rounded import UNBROKEN, RoundedCode
-from trajcode.codes.walks import PRECISION
 from trajcode.columns import Array
 from trajcode.mdp.source import Source
 

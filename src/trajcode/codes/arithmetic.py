@@ -3,10 +3,10 @@
 from bitarray import bitarray
 from bitarray.util import int2ba
 
-from trajcode.codes.arithmetic_walk import ArithmeticWalkCoder
+from trajcode.coders.arithmetic_walk import ArithmeticWalkCoder
+from trajcode.coders.walks import PRECISION
 from trajcode.codes.contract import LengthBound, not_a_codeword
 from trajcode.codes.rounded import UNBROKEN, RoundedCode
-from trajcode.codes.walks import PRECISION
 from trajcode.columns import Array
 from trajcode.mdp.source import Source
 

@@ -9,11 +9,11 @@ import numpy as np
 from bitarray import bitarray
 from bitarray.util import ba2int, int2ba
 
-from trajcode.codes.canonical import canonical_code
+from trajcode.coders.canonical import canonical_code
+from trajcode.coders.walks import START
 from trajcode.codes.contract import Code, LengthBound, not_a_codeword
 from trajcode.codes.kraft import kraft_sum
 from trajcode.codes.paths import MAX_PATH_STEPS, Layers, WalkTree, continuation_counts
-from trajcode.codes.walks import START
 from trajcode.columns import Array
 from trajcode.errors import LimitError, whole_number
 from trajcode.mdp.source import Source

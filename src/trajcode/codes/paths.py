@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trajcode.codes.walks import START
+from trajcode import sparse
+from trajcode.coders.walks import START
 from trajcode.columns import Array, Steps, concatenate
 from trajcode.errors import ImpossibleStepError, InputError, LimitError
-from trajcode.mdp import sparse
 from trajcode.mdp.graph import Graph
 from trajcode.mdp.labels import to_indices, to_labels
 from trajcode.mdp.sampling import generator
-from trajcode.mdp.source import TRAJECTORY_ROLES, Seed, Source
+from trajcode.mdp.source import Seed, Source
 from trajcode.memo import remembered
+from trajcode.roles import TRAJECTORY_ROLES
 from trajcode.theory.costs import cost_of
 from trajcode.theory.information import step_information
 from trajcode.theory.trellis import moves_apart

@@ -4,10 +4,17 @@ import math
 
 import numpy as np
 
+from trajcode.coders.walks import (
+    EDGE_MASK,
+    FRESH,
+    TOTAL,
+    Breaks,
+    WalkGraph,
+    check_size,
+    frequencies,
+)
 from trajcode.codes.contract import Code, LengthBound
 from trajcode.codes.paths import Layers
-from trajcode.codes.table import check_size
-from trajcode.codes.walks import EDGE_MASK, FRESH, TOTAL, Breaks, WalkGraph, frequencies
 from trajcode.columns import Array
 from trajcode.mdp.source import Source
 from trajcode.theory.entropy import entropy

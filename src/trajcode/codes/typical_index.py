@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trajcode import sparse
 from trajcode.columns import Array
 from trajcode.errors import LimitError
-from trajcode.mdp import sparse
 from trajcode.mdp.source import Source
 from trajcode.theory.entropy import moments
-from trajcode.theory.lattice import GRAIN, TINY, Arcs, Lattice, RoundedStage, Table
+from trajcode.theory.lattice import GRAIN, TINY, Arcs, Lattice, LatticeTable, RoundedStage
 from trajcode.theory.resolution import ARC_OVERHEAD, MAX_N, Resolutions
 from trajcode.theory.spectrum import longest_exact
 from trajcode.theory.trellis import Trellis
@@ -38,7 +38,7 @@ _HEADROOM = 960
 _WIDE_BITS, _WIDE_DEVIATIONS = 1000, 10
 
 
-class _Plan(NamedTuple):
+class _BlockPlan(NamedTuple):
     unit: float
     margin: float
     table_bytes: float
@@ -74,7 +74,7 @@ class RoundedIndex:
         self._stride = 1 if n * table_bytes <= _KEPT_BYTES else math.isqrt(n) + 1
         below = np.arange(window[1] - window[0], -1, -1)
         ends = np.maximum(np.exp2(_HEADROOM - unit * below) * _ROUND_UP, TINY)
-        table = Table(window[0], ends[None])
+        table = LatticeTable(window[0], ends[None])
         self._kept = {n + 1: table}
         for layer in range(n, -1, -1):
             first, last = self._corridor[layer].tolist()
@@ -132,7 +132,9 @@ class RoundedIndex:
         units = np.cumsum([0, *(stage.edge_units[edge] for stage, edge in pairs)])
         return bool(((self._corridor[:, 0] <= units) & (units <= self._corridor[:, 1])).all())
 
-    def _layers(self, walkers: list["_Walker"]) -> Iterator[tuple[int, "_CountedStage", Table]]:
+    def _layers(
+        self, walkers: list["_Walker"]
+    ) -> Iterator[tuple[int, "_CountedStage", LatticeTable]]:
         """Each stage with the table after it, made again only as wide as the walkers can go."""
         for begin in range(0, len(self._stages) if walkers else 0, self._stride):
             stages = self._stages[begin : begin + self._stride]
@@ -146,7 +148,7 @@ class RoundedIndex:
             for layer, stage in enumerate(stages, begin):
                 yield layer, stage, tables.pop()
 
-    def _count(self, table: Table, layer: int, node: int, units: int) -> int:
+    def _count(self, table: LatticeTable, layer: int, node: int, units: int) -> int:
         """U, rounded down. That keeps each count at least the sum of the next ones."""
         if not 0 <= units - table.first < table.values.shape[1]:
             return 0
@@ -190,7 +192,9 @@ class _CountedStage:
         return choices
 
 
-def _plan(source: Source, trellis: Trellis, delta: float, max_work: float, n: int) -> _Plan | None:
+def _plan(
+    source: Source, trellis: Trellis, delta: float, max_work: float, n: int
+) -> _BlockPlan | None:
     if n > MAX_N or (n - 1) * len(trellis.step.cost) * ARC_OVERHEAD > max_work:
         return None
     stages, (entropy, variance) = trellis.stages(n), moments(source, n)
@@ -208,4 +212,4 @@ def _plan(source: Source, trellis: Trellis, delta: float, max_work: float, n: in
         return None
     chosen = (float(v[choice]) for v in (options.unit, options.margin, options.table_bytes))
     unit, margin, table_bytes = chosen
-    return _Plan(unit, margin, table_bytes, (entropy - reach, entropy + reach))
+    return _BlockPlan(unit, margin, table_bytes, (entropy - reach, entropy + reach))

@@ -1,1 +1,1 @@
-"""Users' files to and from columns, and model files."""
+"""Users' files to and from columns."""

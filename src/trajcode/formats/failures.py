@@ -40,11 +40,5 @@ def rebuilding(kind: str) -> Iterator[None]:
         ) from error
 
 
-def expect(condition: object, what: str) -> None:
-    """Check something that an archive stores."""
-    if not condition:
-        raise CorruptError(f"the data is damaged: {what}")
-
-
 def _cause(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error).strip() or type(error).__name__

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from trajcode.columns import BLOCK_BYTES, HIDDEN, Steps
-from trajcode.errors import InputError
+from trajcode.errors import InputError, expect
 from trajcode.formats import minari_arrow
-from trajcode.formats.arrow_columns import steps as steps
+from trajcode.formats.arrow.pieces import steps as steps
 from trajcode.formats.contents import Member, Members, Piece
-from trajcode.formats.failures import expect, reading, rebuilding
+from trajcode.formats.failures import reading, rebuilding
 from trajcode.formats.pools import Dispenser, Gatherer
 from trajcode.formats.registry import load_format
 from trajcode.formats.step_arrays import layout_member, stored_layout

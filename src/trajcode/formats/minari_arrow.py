@@ -10,10 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from trajcode import wire
-from trajcode.columns import HIDDEN, Columns, expand, fits_exactly
+from trajcode.columns import HIDDEN, Columns, expand, fits_exactly, rows_within_block
 from trajcode.errors import InputError
-from trajcode.formats import arrow_columns, arrow_fields, parquet
-from trajcode.formats.arrow_arrays import deserialise, serialise, whole
+from trajcode.formats import parquet
+from trajcode.formats.arrow import pieces as arrow_pieces
+from trajcode.formats.arrow import plan as arrow_plan
+from trajcode.formats.arrow.arrays import deserialise, serialise, whole
 from trajcode.formats.contents import Member, Members, Piece
 from trajcode.formats.failures import reading
 from trajcode.formats.pools import Dispenser, Gatherer, part_name
@@ -22,7 +24,6 @@ from trajcode.formats.step_arrays import (
     RowQueue,
     gathered,
     layout_member,
-    rows_per_piece,
     spans,
     start_marks,
     stored_layout,
@@ -71,9 +72,9 @@ def read(paths: list[Path]) -> Iterator[Piece | Member]:
             is_parquet = path.suffix == ".parquet"
             settings.append(parquet.settings_of(pq.ParquetFile(path)) if is_parquet else None)
     common = _common_schema([parquet.schema_from(schema) for schema, _ in forms], paths)
-    nodes = arrow_fields.plan(common)
+    nodes = arrow_plan.plan(common)
     for path in paths:
-        arrow_fields.survey(nodes, _common_part(_load(path), common))
+        arrow_plan.survey(nodes, _common_part(_load(path), common))
     yield Member(
         _SCHEMAS,
         b"".join(map(wire.sized, [common.serialize().to_pybytes(), *(s for s, _ in forms)])),
@@ -85,12 +86,12 @@ def read(paths: list[Path]) -> Iterator[Piece | Member]:
         for run in batch:
             episodes[run.episode, 2] += len(run.others)
             yield from pools.add(_OTHER_FIELDS, run.others)
-        last = arrow_columns.to_piece(nodes, pa.concat_tables(run.last for run in batch))
+        last = arrow_pieces.to_piece(nodes, pa.concat_tables(run.last for run in batch))
         yield Member(part_name(_LAST_LAYOUT, 0, len(last_parts)), last.layout)
         for name, column in last.columns.items():
             yield Member(part_name(f"last/{name}", 0, len(last_parts)), expand(column))
         last_parts.append(list(last.columns))
-        piece = arrow_columns.to_piece(nodes, pa.concat_tables(run.steps for run in batch))
+        piece = arrow_pieces.to_piece(nodes, pa.concat_tables(run.steps for run in batch))
         lengths = [len(run.steps) for run in batch]
         piece.columns.setdefault(
             EPISODE_START, start_marks(lengths, [run.is_first for run in batch])
@@ -105,7 +106,7 @@ def read(paths: list[Path]) -> Iterator[Piece | Member]:
     yield layout_member([settings, last_parts])
 
 
-class _Run(NamedTuple):
+class _EpisodeRows(NamedTuple):
     episode: int
     is_first: bool
     size: int
@@ -114,15 +115,15 @@ class _Run(NamedTuple):
     others: bytes  # and its fields that not all episodes share.
 
 
-def _runs(paths: list[Path], common: pa.Schema) -> Iterator[_Run]:
+def _runs(paths: list[Path], common: pa.Schema) -> Iterator[_EpisodeRows]:
     for episode, path in enumerate(paths):
         table = _load(path)
         shared, count = _common_part(table, common), len(table) - 1
         others = (serialise(whole(table[n])) for n in table.column_names if n not in common.names)
         last, rest = shared[count:], b"".join(map(wire.sized, others))
         row_bytes = table.get_total_buffer_size() // len(table)
-        for low, high in spans(0, count, rows_per_piece(row_bytes)) if count else [(0, 0)]:
-            yield _Run(
+        for low, high in spans(0, count, rows_within_block(row_bytes)) if count else [(0, 0)]:
+            yield _EpisodeRows(
                 episode, low == 0, row_bytes * (high - low + 1), shared[low:high], last, rest
             )
             last, rest = last[:0], b""
@@ -171,7 +172,7 @@ def restore(paths: Iterable[Path], pieces: Iterable[Piece], members: Members) ->
         return Piece(columns, bytes(members[part_name(_LAST_LAYOUT, 0, part)]))
 
     queues = [
-        RowQueue(arrow_columns.to_table(common, piece) for piece in source)
+        RowQueue(arrow_pieces.to_table(common, piece) for piece in source)
         for source in (pieces, itertools.starmap(last_piece, enumerate(last_parts)))
     ]
     options = [

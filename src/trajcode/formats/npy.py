@@ -15,7 +15,7 @@ _READ_BYTES = 1 << 24
 _MAX_HEADER_BYTES = 1 << 21
 
 
-class Header(NamedTuple):
+class ArrayHeader(NamedTuple):
     shape: tuple[int, ...]
     fortran: bool
     dtype: np.dtype[Any]
@@ -34,7 +34,7 @@ class Header(NamedTuple):
         return self.fortran and len(self.shape) > 1 and self.data_bytes > 0
 
 
-def read_header(stream: IO[bytes], size: int) -> Header:
+def read_header(stream: IO[bytes], size: int) -> ArrayHeader:
     """The header of a file of `size` bytes that holds one plain array and nothing else."""
     version = npy_format.read_magic(stream)
     if version not in ((1, 0), (2, 0)):
@@ -43,7 +43,7 @@ def read_header(stream: IO[bytes], size: int) -> Header:
         npy_format.read_array_header_1_0 if version[0] == 1 else npy_format.read_array_header_2_0
     )
     with warnings.catch_warnings(action="ignore"):  # Python 2 wrote 3L for 3.
-        header = Header(*parse(stream, max_header_size=_MAX_HEADER_BYTES))
+        header = ArrayHeader(*parse(stream, max_header_size=_MAX_HEADER_BYTES))
     if header.dtype.hasobject:
         raise InputError("it holds pickled objects, which are never loaded")
     if min(header.shape, default=0) < 0 or stream.tell() + header.data_bytes != size:
@@ -61,7 +61,7 @@ def read_values(stream: IO[bytes], dtype: np.dtype[Any], shape: tuple[int, ...])
     return np.ndarray(shape, dtype, data)
 
 
-def read_body(stream: IO[bytes], header: Header) -> Array:
+def read_body(stream: IO[bytes], header: ArrayHeader) -> Array:
     """The whole array that follows a header."""
     if header.fortran:
         return read_values(stream, header.dtype, header.shape[::-1]).T

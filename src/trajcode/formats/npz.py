@@ -12,11 +12,11 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.lib import format as npy_format
 
-from trajcode.columns import BLOCK_BYTES, Array, Steps, row_count
-from trajcode.errors import InputError
+from trajcode.columns import BLOCK_BYTES, Array, Steps, row_count, rows_within_block
+from trajcode.errors import InputError, expect
 from trajcode.formats import npy
 from trajcode.formats.contents import Member, Members, Piece
-from trajcode.formats.failures import expect, reading, rebuilding
+from trajcode.formats.failures import reading, rebuilding
 from trajcode.formats.pools import Dispenser, Gatherer
 from trajcode.formats.spool import Spool, cell_type, spooled
 from trajcode.formats.step_arrays import (
@@ -26,7 +26,6 @@ from trajcode.formats.step_arrays import (
     likeliest_steps,
     nested_roles,
     plain,
-    rows_per_piece,
     spans,
     split_fields,
     stored_layout,
@@ -34,7 +33,7 @@ from trajcode.formats.step_arrays import (
 from trajcode.formats.step_arrays import steps as steps
 
 
-class _Entry(NamedTuple):
+class _ZipEntry(NamedTuple):
     """A file in the zip, as the layout lists it."""
 
     filename: str
@@ -49,7 +48,7 @@ class _Entry(NamedTuple):
     def name(self) -> str:
         return self.filename.removesuffix(".npy")
 
-    def parse(self) -> npy.Header:
+    def parse(self) -> npy.ArrayHeader:
         return npy.read_header(io.BytesIO(self.header.encode("latin-1")), self.size)
 
 
@@ -73,7 +72,7 @@ def read(path: Path, threads: int) -> Iterator[Piece | Member]:
         yield from pools.flush()
 
 
-def _entries(archive: zipfile.ZipFile) -> list[_Entry]:
+def _entries(archive: zipfile.ZipFile) -> list[_ZipEntry]:
     entries = {}
     for info in archive.infolist():
         if info.filename in entries:
@@ -81,7 +80,7 @@ def _entries(archive: zipfile.ZipFile) -> list[_Entry]:
         with archive.open(info) as stream:
             header = _array_header(stream, info.file_size) if info.filename[-4:] == ".npy" else b""
         kept = info.compress_type, info.date_time, info.external_attr, info.file_size
-        entries[info.filename] = _Entry(info.filename, *kept, header.decode("latin-1"))
+        entries[info.filename] = _ZipEntry(info.filename, *kept, header.decode("latin-1"))
     return list(entries.values())
 
 
@@ -96,7 +95,7 @@ def _array_header(stream: IO[bytes], size: int) -> bytes:
     return stream.read(length) if dtype.itemsize else b""
 
 
-def _find_steps(archive: zipfile.ZipFile, entries: list[_Entry]) -> tuple[int, Array | None]:
+def _find_steps(archive: zipfile.ZipFile, entries: list[_ZipEntry]) -> tuple[int, Array | None]:
     """The number of steps; and each episode's first, if `indices` cuts them as in imitation."""
     headers = {entry.name: entry.parse() for entry in entries if entry.header}
     rows = {name: h.shape[0] for name, h in headers.items() if h.shape and 0 not in h.shape[1:]}
@@ -113,12 +112,12 @@ def _find_steps(archive: zipfile.ZipFile, entries: list[_Entry]) -> tuple[int, A
 
 def _read_columns(
     archive: zipfile.ZipFile,
-    entries: list[_Entry],
+    entries: list[_ZipEntry],
     count: int,
     starts: Array | None,
     pools: Gatherer,
 ) -> Iterator[Piece | Member]:
-    size = rows_per_piece(sum(entry.parse().row_bytes for entry in entries))
+    size = rows_within_block(sum(entry.parse().row_bytes for entry in entries))
     with ExitStack() as stack:
         readers = [_row_reader(stack.enter_context(archive.open(e.filename)), e) for e in entries]
         for low, high in list(spans(0, count, size)) or [(0, 0)]:
@@ -146,11 +145,11 @@ def _gaps(first: Array, steps_before: int) -> Array:
     return np.flatnonzero(first)[0 if steps_before else 1 :]
 
 
-def _last(entry: _Entry) -> str:
+def _last(entry: _ZipEntry) -> str:
     return f"last/{entry.name}"
 
 
-def _read_other(archive: zipfile.ZipFile, entry: _Entry) -> Iterator[Array | bytes]:
+def _read_other(archive: zipfile.ZipFile, entry: _ZipEntry) -> Iterator[Array | bytes]:
     with archive.open(entry.filename) as stream:
         if not entry.header:
             yield from iter(lambda: stream.read(BLOCK_BYTES), b"")
@@ -159,18 +158,18 @@ def _read_other(archive: zipfile.ZipFile, entry: _Entry) -> Iterator[Array | byt
             if not header.shape:
                 yield next_rows(1).reshape(())
                 return
-            for low, high in spans(0, header.shape[0], rows_per_piece(header.row_bytes)):
+            for low, high in spans(0, header.shape[0], rows_within_block(header.row_bytes)):
                 yield next_rows(high - low)
 
 
-def _row_reader(stream: IO[bytes], entry: _Entry) -> Callable[[int], Array]:
+def _row_reader(stream: IO[bytes], entry: _ZipEntry) -> Callable[[int], Array]:
     header = entry.parse()
     stream.read(len(entry.header))
     if not header.transposed:
         return lambda count: npy.read_values(stream, header.dtype, (count, *header.shape[1:]))
     left = _fortran_scratch(header, None)
     flat = left.T.reshape(-1)
-    for low, high in spans(0, len(flat), rows_per_piece(header.dtype.itemsize)):
+    for low, high in spans(0, len(flat), rows_within_block(header.dtype.itemsize)):
         flat[low:high] = npy.read_values(stream, header.dtype, (high - low,))
 
     def next_rows(count: int) -> Array:
@@ -181,7 +180,7 @@ def _row_reader(stream: IO[bytes], entry: _Entry) -> Callable[[int], Array]:
     return next_rows
 
 
-def _fortran_scratch(header: npy.Header, folder: Path | None) -> Array:
+def _fortran_scratch(header: npy.ArrayHeader, folder: Path | None) -> Array:
     """Room to turn an array between rows and Fortran order: on disk, if it is large."""
     if header.data_bytes <= BLOCK_BYTES:
         return np.zeros(header.shape, header.dtype, "F")
@@ -193,7 +192,7 @@ def restore(path: Path, pieces: Iterable[Piece], members: Members, threads: int)
     with rebuilding("an .npz file"), spooled(path) as spool, zipfile.ZipFile(path, "w") as archive:
         comment, marked, listed = stored_layout(members)
         archive.comment = comment.encode("latin-1")
-        entries = [_Entry(*entry) for entry in listed]
+        entries = [_ZipEntry(*entry) for entry in listed]
         expect(len({entry.filename for entry in entries}) == len(entries), "a name is repeated")
         pools = Dispenser(members)
         _spool_columns(
@@ -208,11 +207,11 @@ def restore(path: Path, pieces: Iterable[Piece], members: Members, threads: int)
 
 
 def _spool_columns(
-    spool: Spool, entries: list[_Entry], marked: bool, pieces: Iterable[Piece], pools: Dispenser
+    spool: Spool, entries: list[_ZipEntry], marked: bool, pieces: Iterable[Piece], pools: Dispenser
 ) -> None:
     headers = [entry.parse() for entry in entries]
 
-    def last_rows(entry: _Entry, header: npy.Header, count: int) -> list[Array]:
+    def last_rows(entry: _ZipEntry, header: npy.ArrayHeader, count: int) -> list[Array]:
         return list(pools.rows(_last(entry), header.dtype, (count, *header.shape[1:])))
 
     done = 0
@@ -230,7 +229,7 @@ def _spool_columns(
             spool.add(entry.filename, rows)
 
 
-def _contents(entry: _Entry, spool: Spool, pools: Dispenser, folder: Path) -> Iterator[Any]:
+def _contents(entry: _ZipEntry, spool: Spool, pools: Dispenser, folder: Path) -> Iterator[Any]:
     if not entry.header:
         yield from pools.data(entry.name, entry.size)
         return
@@ -245,7 +244,7 @@ def _contents(entry: _Entry, spool: Spool, pools: Dispenser, folder: Path) -> It
             whole[done : done + len(rows)] = rows
             done += len(rows)
         expect(done == len(whole), f"{entry.filename!r} has too few rows")
-        flat, size = whole.T.reshape(-1), rows_per_piece(header.dtype.itemsize)
+        flat, size = whole.T.reshape(-1), rows_within_block(header.dtype.itemsize)
         runs = (flat[low:high] for low, high in spans(0, len(flat), size))
     yield from map(npy.raw, runs)
 
@@ -265,7 +264,7 @@ def write(path: Path, chunks: Iterable[Steps], threads: int) -> None:
                 npy_format.write_array_header_1_0(stream, header)
                 for run in spool.column(name):
                     for low, high in spans(
-                        0, len(run), rows_per_piece(dtype.itemsize * math.prod(spec.shape))
+                        0, len(run), rows_within_block(dtype.itemsize * math.prod(spec.shape))
                     ):
                         stream.write(npy.raw(run[low:high].astype(dtype, copy=False)))
 

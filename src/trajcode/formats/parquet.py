@@ -8,11 +8,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from trajcode.columns import HIDDEN, MAX_BLOCK_BYTES, Steps
+from trajcode.columns import HIDDEN, MAX_BLOCK_BYTES, Steps, rows_within_block
 from trajcode.errors import CorruptError, InputError
-from trajcode.formats import arrow_columns, arrow_fields
-from trajcode.formats.arrow_arrays import from_numpy
-from trajcode.formats.arrow_columns import steps as steps
+from trajcode.formats.arrow import pieces as arrow_pieces
+from trajcode.formats.arrow import plan as arrow_plan
+from trajcode.formats.arrow.arrays import from_numpy
+from trajcode.formats.arrow.pieces import steps as steps
 from trajcode.formats.contents import Member, Members, Piece
 from trajcode.formats.failures import reading, rebuilding
 from trajcode.formats.spool import spooled
@@ -20,7 +21,6 @@ from trajcode.formats.step_arrays import (
     RowQueue,
     gathered,
     layout_member,
-    rows_per_piece,
     stored_layout,
 )
 
@@ -37,16 +37,16 @@ def read(path: Path, threads: int) -> Iterator[Piece | Member]:
     ):
         schema, settings = file.schema_arrow, settings_of(file)
         groups = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-        nodes = arrow_fields.plan(schema)
+        nodes = arrow_plan.plan(schema)
         for table in _tables(file, threads):
-            arrow_fields.survey(nodes, table)
+            arrow_plan.survey(nodes, table)
         if settings["int96"]:
             _check_int96(path, file)
         yield Member(_SCHEMA, schema.serialize().to_pybytes())
         yield layout_member([settings, groups])
         left, options = sum(groups), writer_options(schema, settings)
         for table in _tables(file, threads):
-            piece = arrow_columns.to_piece(nodes, table)
+            piece = arrow_pieces.to_piece(nodes, table)
             piece.steps_after = left = left - len(table)
             _confirm(schema, nodes, piece, options)
             yield piece
@@ -65,7 +65,7 @@ def _tables(file: pq.ParquetFile, threads: int) -> Iterator[pa.Table]:
             rows = max(group.num_rows, 1)
             size = min(
                 _BATCH_ROWS,
-                rows_per_piece(
+                rows_within_block(
                     max(min(8 * values // rows, MAX_BLOCK_BYTES), group.total_byte_size // rows)
                 ),
             )
@@ -83,7 +83,7 @@ def _tables(file: pq.ParquetFile, threads: int) -> Iterator[pa.Table]:
 
 
 def _confirm(
-    schema: pa.Schema, nodes: list[arrow_fields.Node], piece: Piece, options: dict[str, Any]
+    schema: pa.Schema, nodes: list[arrow_plan.FieldNode], piece: Piece, options: dict[str, Any]
 ) -> None:
     """Arrow reads some nestings of nulls that it cannot write. Find that out while encoding."""
     nested = [node for node in nodes if node.children]
@@ -91,7 +91,7 @@ def _confirm(
     if doubtful:
         try:
             with open_writer(pa.MockOutputStream(), schema, options) as writer:
-                _write_group(writer, arrow_columns.to_table(schema, piece))
+                _write_group(writer, arrow_pieces.to_table(schema, piece))
         except (pa.ArrowException, CorruptError) as error:
             raise InputError(
                 f"column {' or '.join(map(repr, doubtful))} could not be written back: {error}"
@@ -188,7 +188,7 @@ def restore(path: Path, pieces: Iterable[Piece], members: Members, threads: int)
     with rebuilding("a Parquet file"):
         schema = schema_from(members[_SCHEMA])
         settings, groups = stored_layout(members)
-        queue = RowQueue(arrow_columns.to_table(schema, piece) for piece in pieces)
+        queue = RowQueue(arrow_pieces.to_table(schema, piece) for piece in pieces)
         with open_writer(path, schema, writer_options(schema, settings)) as writer:
             for size in groups:
                 # A row group must be in memory whole to be written, so the largest are cut.
@@ -203,13 +203,13 @@ def excerpt(path: Path, parts: Iterable[tuple[Piece, slice]], members: Members) 
         schema = schema_from(members[_SCHEMA])
         with open_writer(path, schema, writer_options(schema, stored_layout(members)[0])) as writer:
             for piece, rows in parts:
-                _write_group(writer, arrow_columns.to_table(schema, piece)[rows])
+                _write_group(writer, arrow_pieces.to_table(schema, piece)[rows])
 
 
 def _write_group(writer: pq.ParquetWriter, table: pa.Table) -> None:
     # The writer spends a dozen bytes on each value of a chunk, even on a pixel.
     count = max(len(table), 1)
-    chunks = table.to_batches(rows_per_piece(min(16 * table.nbytes // count, MAX_BLOCK_BYTES)))
+    chunks = table.to_batches(rows_within_block(min(16 * table.nbytes // count, MAX_BLOCK_BYTES)))
     writer.write_table(pa.Table.from_batches(chunks, table.schema), count)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from trajcode.columns import BLOCK_BYTES, Array
+from trajcode.errors import expect
 from trajcode.formats.contents import Member, Members
-from trajcode.formats.failures import expect
 
 _OBJECT_BYTES = 128  # What Python spends on holding a small value.
 

@@ -11,9 +11,6 @@ from trajcode.formats.contents import Format, Members, Piece
 from trajcode.formats.doubts import Doubts
 from trajcode.roles import find_roles
 
-#: A format's place in this list is its id in a .trj file. "arrays" is a mapping in memory.
-FORMATS = ("arrays", "csv", "tsv", "npz", "parquet", "hdf5", "minari")
-
 _MODULES = {"csv": "delimited", "tsv": "delimited"}
 SUFFIXES = {
     ".csv": "csv",
@@ -87,7 +84,7 @@ def table_columns(table: Any) -> Columns:
     """The columns of a mapping, or of a pandas, Polars or Arrow table."""
     if isinstance(table, Mapping) and not any(map(_is_series, table.values())):
         return as_columns(table)
-    from trajcode.formats.frames import frame_columns, series_columns
+    from trajcode.formats.data_frames import frame_columns, series_columns
 
     if not isinstance(table, Mapping):
         return frame_columns(table)

@@ -14,7 +14,7 @@ from trajcode.errors import InputError
 from trajcode.formats import npy
 
 
-class _Run(NamedTuple):
+class _SpooledRows(NamedTuple):
     offset: int
     size: int
     dtype: np.dtype[Any]
@@ -26,14 +26,14 @@ class Spool:
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self._runs: dict[str, list[_Run]] = defaultdict(list)
+        self._runs: dict[str, list[_SpooledRows]] = defaultdict(list)
         self.rows = 0
         self.specs: dict[str, ColumnSpec] = {}
 
     def add(self, name: str, array: Array) -> None:
         offset = self._file.seek(0, 2)
         size = self._file.write(_text_bytes(name, array) if _is_text(array) else npy.raw(array))
-        self._runs[name].append(_Run(offset, size, array.dtype, array.shape))
+        self._runs[name].append(_SpooledRows(offset, size, array.dtype, array.shape))
 
     def runs(self, name: str) -> Iterator[Array]:
         for run in self._runs[name]:
@@ -89,7 +89,7 @@ def cell_type(name: str, cells: Array, holder: str) -> type:
     return bytes if bytes in types else str
 
 
-def _is_text(array: Array | _Run) -> bool:
+def _is_text(array: Array | _SpooledRows) -> bool:
     return array.dtype.kind in "TO"
 
 
@@ -105,12 +105,12 @@ def _widened(known: ColumnSpec, column: Array) -> np.dtype[Any]:
 
 
 def _text_bytes(name: str, array: Array) -> bytes:
-    from trajcode.formats import arrow_arrays
+    from trajcode.formats.arrow import arrays as arrow_arrays
 
     return arrow_arrays.serialise(arrow_arrays.from_numpy(name, array.ravel()))
 
 
 def _text_array(data: bytes) -> Array:
-    from trajcode.formats import arrow_arrays
+    from trajcode.formats.arrow import arrays as arrow_arrays
 
     return arrow_arrays.deserialise(data).to_numpy(zero_copy_only=False)

@@ -17,12 +17,10 @@ from trajcode.columns import (
     Steps,
     expand,
     row_count,
-    rows_within_block,
     take_rows,
 )
-from trajcode.errors import InputError
+from trajcode.errors import InputError, expect
 from trajcode.formats.contents import Member, Members, Piece
-from trajcode.formats.failures import expect
 from trajcode.roles import STEP_ROLES, Roles, find_roles
 
 #: The column that is added where a file marks its episodes by its structure.
@@ -39,10 +37,6 @@ def stored_layout(members: Members, name: str = "layout") -> Any:
     stored = members[HIDDEN + name]
     expect(isinstance(stored, bytes), "a layout is not text")
     return json.loads(bytes(stored))
-
-
-def rows_per_piece(row_bytes: int) -> int:
-    return min(rows_within_block(row_bytes), max(BLOCK_BYTES // max(row_bytes, 1), 1))
 
 
 def spans(start: int, stop: int, size: int) -> Iterator[tuple[int, int]]:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trajcode import sparse
 from trajcode.columns import Array
 from trajcode.errors import ModelError
-from trajcode.mdp import checks, sparse
+from trajcode.mdp import checks
 
 
 def dense_outcomes(

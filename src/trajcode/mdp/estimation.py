@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from trajcode import sparse
 from trajcode.columns import Array, Steps
 from trajcode.errors import InputError
-from trajcode.mdp import sparse
 from trajcode.mdp.labels import as_text
 from trajcode.mdp.model import MDP
 from trajcode.mdp.source import Source

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trajcode import sparse
 from trajcode.columns import Array, Steps
 from trajcode.errors import LimitError
-from trajcode.mdp import sparse
 from trajcode.mdp.model import MDP
 
 MAX_FOLDED_EDGES = 20_000_000
@@ -95,14 +95,14 @@ class Graph:
 
     def find_rows(self, steps: Steps) -> Array:
         """The row of each step of `labels.to_indices`, or −1 where the source has no such row."""
-        from trajcode.mdp.search import find_entries
+        from trajcode.mdp.lookup import find_entries
 
         wanted = [steps[role] for role in self.rows][1:]
         return find_entries(self.row_offsets, self._row_keys, steps["state"], wanted)
 
     def move_mass(self, row: Array, target: Array) -> Array:
         """The probability of each row together with a move to the target."""
-        from trajcode.mdp.search import find_entries
+        from trajcode.mdp.lookup import find_entries
 
         move = find_entries(self._move_offsets, [self.move_target], row, [target])
         return np.append(self.move_probability, 0)[move]

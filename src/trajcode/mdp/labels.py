@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from trajcode import sparse
 from trajcode.columns import Array, Steps, as_steps, row_count, suits_fixed_width
 from trajcode.episodes import as_flags, episode_starts
 from trajcode.errors import InputError, LimitError
-from trajcode.mdp import sparse
 from trajcode.mdp.model import MDP
 from trajcode.roles import STEP_ROLES, find_roles
 

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trajcode import sparse
 from trajcode.columns import Array
 from trajcode.errors import LimitError, ModelError, whole_number
-from trajcode.mdp import checks, sparse
+from trajcode.mdp import checks
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -14,7 +14,8 @@ from trajcode.mdp.model import MDP, require_mdp
 from trajcode.mdp.planning import DEFAULT_DISCOUNT
 from trajcode.mdp.policies import TIE_TOLERANCE, uniform
 from trajcode.mdp.sampling import MAX_SAMPLE_STEPS, generator, outcome_columns
-from trajcode.mdp.source import LOG_ROLES, Seed, Source
+from trajcode.mdp.source import Seed, Source
+from trajcode.roles import LOG_ROLES
 
 #: One value for the whole run, or values spread evenly over it and joined by straight lines.
 Schedule = float | Sequence[float] | Array

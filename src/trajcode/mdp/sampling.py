@@ -1,28 +1,32 @@
 """Drawing steps from a source."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from trajcode import sparse
 from trajcode.columns import Array, Steps
 from trajcode.errors import whole_number
 from trajcode.jit import inline, kernel
-from trajcode.mdp import sparse
 from trajcode.mdp.labels import to_labels
 from trajcode.mdp.model import MDP
-from trajcode.mdp.source import LOG_ROLES, TRAJECTORY_ROLES, Seed, Source
+from trajcode.roles import LOG_ROLES, TRAJECTORY_ROLES
+
+if TYPE_CHECKING:
+    from trajcode.mdp.source import Seed, Source
 
 #: The most steps that are drawn into memory at once.
 MAX_SAMPLE_STEPS = 1 << 29
 
 
-def generator(seed: Seed) -> np.random.Generator:
+def generator(seed: "Seed") -> np.random.Generator:
     if seed is None or isinstance(seed, np.random.Generator):
         return np.random.default_rng(seed)
     return np.random.default_rng(whole_number("seed", seed))
 
 
-def build_table(source: Source) -> tuple[Array, Array, Array]:
+def build_table(source: "Source") -> tuple[Array, Array, Array]:
     mdp = source.mdp
     offsets = sparse.offsets(mdp.state, mdp.n_states)
     return (
@@ -32,7 +36,7 @@ def build_table(source: Source) -> tuple[Array, Array, Array]:
     )
 
 
-def log_chunks(source: Source, steps: int, seed: Seed, size: int | None) -> Iterator[Steps]:
+def log_chunks(source: "Source", steps: int, seed: "Seed", size: int | None) -> Iterator[Steps]:
     """Runs of `size` steps of one log; with no size, the whole log."""
     steps = whole_number("steps", steps, 0, None if size else MAX_SAMPLE_STEPS)
     size = whole_number("size", size or max(steps, 1), 1, MAX_SAMPLE_STEPS)
@@ -43,14 +47,14 @@ def log_chunks(source: Source, steps: int, seed: Seed, size: int | None) -> Iter
         yield {**outcome_columns(source.mdp, outcomes, LOG_ROLES), "truncated": truncated}
 
 
-def trajectory(source: Source, n: int, seed: Seed) -> Steps:
+def trajectory(source: "Source", n: int, seed: "Seed") -> Steps:
     n = whole_number("n", n, 0, MAX_SAMPLE_STEPS)
     outcomes, _ = _draw(source, n, 0, np.array([-1, 0]), generator(seed))
     return outcome_columns(source.mdp, outcomes, TRAJECTORY_ROLES)
 
 
 def _draw(
-    source: Source, count: int, time_limit: int, position: Array, random: np.random.Generator
+    source: "Source", count: int, time_limit: int, position: Array, random: np.random.Generator
 ) -> tuple[Array, Array]:
     outcomes, truncated = np.empty(count, np.int64), np.zeros(count, bool)
     mdp = source.mdp

@@ -7,20 +7,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trajcode import sparse
 from trajcode.columns import Array, Steps
 from trajcode.errors import ModelError
-from trajcode.mdp import sparse
 from trajcode.mdp.graph import Graph
 from trajcode.mdp.model import MDP, require_mdp
 from trajcode.mdp.policies import checked_policy
+from trajcode.roles import LOG_ROLES, TRAJECTORY_ROLES
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 Seed = int | np.random.Generator | None
-
-TRAJECTORY_ROLES = ("state", "action", "reward")
-LOG_ROLES = (*TRAJECTORY_ROLES, "next_state", "terminated")
 
 
 class Source:
@@ -125,6 +123,9 @@ class Source:
         from trajcode.mdp import sampling
 
         return sampling.build_table(self)
+
+
+Model = MDP | Source
 
 
 def mdp_of(model: MDP | Source) -> MDP:

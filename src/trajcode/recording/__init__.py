@@ -3,10 +3,10 @@
 import os
 from typing import Any
 
-from trajcode.archive.models import Model
 from trajcode.archive.reader import Reader
 from trajcode.archive.writer import Writer
 from trajcode.errors import InputError, import_extra, number_between
+from trajcode.mdp.source import Model
 
 
 def record(

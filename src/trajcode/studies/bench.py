@@ -13,23 +13,22 @@ from typing import TypeVar
 import numpy as np
 
 from trajcode.api import decode, decode_file, encode, encode_file, load_steps
-from trajcode.archive.models import Model
 from trajcode.archive.summary import info
 from trajcode.columns import Array, Steps, row_count, same_steps, take_rows
 from trajcode.errors import InputError, TrajcodeError
 from trajcode.formats.npy import raw
 from trajcode.mdp.model import MDP
-from trajcode.mdp.source import Source
-from trajcode.studies import layouts
+from trajcode.mdp.source import Model, Source
+from trajcode.studies import arrangements
 from trajcode.studies.peers import Peer
 
 Outcome = TypeVar("Outcome")
 
 _LAYOUTS: dict[str, Callable[[Steps], list[Array]]] = {
-    "as they are": layouts.as_they_are,
-    "features": layouts.features,
-    "narrow columns": layouts.narrow_columns,
-    "packed rows": layouts.packed_rows,
+    "as they are": arrangements.as_they_are,
+    "features": arrangements.features,
+    "narrow columns": arrangements.narrow_columns,
+    "packed rows": arrangements.packed_rows,
 }
 # A peer's layout is the one that comes out smallest on about this many bytes of columns.
 _TRIAL_BYTES = 1 << 21

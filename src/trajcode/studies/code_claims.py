@@ -15,7 +15,7 @@ from trajcode.codes.huffman import HuffmanCode
 from trajcode.codes.kraft import is_prefix_free
 from trajcode.codes.one_to_one import OneToOneCode
 from trajcode.codes.paths import Draws
-from trajcode.codes.typical import TypicalSetCode
+from trajcode.codes.typical_set import TypicalSetCode
 from trajcode.columns import Array
 from trajcode.errors import LimitError, TrajcodeError
 from trajcode.studies.claims import STANDARD_ERRORS, Claim, Verdict, judged, verdict_of

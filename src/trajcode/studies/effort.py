@@ -11,7 +11,7 @@ from trajcode.codes.contract import Code
 from trajcode.codes.huffman import HuffmanCode
 from trajcode.codes.one_to_one import OneToOneCode
 from trajcode.codes.paths import MAX_TRAJECTORIES
-from trajcode.codes.typical import MAX_CODE_WORK, TypicalSetCode
+from trajcode.codes.typical_set import MAX_CODE_WORK, TypicalSetCode
 from trajcode.errors import LimitError
 from trajcode.mdp.source import Source
 from trajcode.theory.bounds import LengthBounds, length_bounds

@@ -18,8 +18,8 @@ from trajcode.mdp.source import Seed, Source
 from trajcode.studies.spending import spent_bits
 from trajcode.theory.complexity import Complexity, stochastic_complexity
 from trajcode.theory.log_types import LogType, log_type
+from trajcode.theory.returns import policy_values
 from trajcode.theory.sensitivity import Sensitivity, beta_range, slopes
-from trajcode.theory.values import policy_values
 
 _MAX_STAGES = 10_000
 

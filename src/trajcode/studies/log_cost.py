@@ -9,7 +9,8 @@ import numpy as np
 from trajcode.columns import Array, Steps
 from trajcode.errors import InputError, LimitError
 from trajcode.mdp.labels import to_indices
-from trajcode.mdp.source import TRAJECTORY_ROLES, Source
+from trajcode.mdp.source import Source
+from trajcode.roles import TRAJECTORY_ROLES
 from trajcode.studies.spending import spent_bits
 from trajcode.theory.costs import cost_of, entropy_of, last_step, one_step
 from trajcode.theory.entropy import moments

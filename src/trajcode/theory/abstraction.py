@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaincc
 
+from trajcode import sparse
 from trajcode.columns import Array, Steps
 from trajcode.errors import InputError, ModelError, number_between, whole_number
-from trajcode.mdp import sparse
 from trajcode.mdp.labels import role_columns, to_indices
 from trajcode.mdp.model import MDP
 from trajcode.mdp.planning import DEFAULT_DISCOUNT, optimal_q
 from trajcode.mdp.policies import greedy
-from trajcode.theory.values import value_loss
+from trajcode.theory.returns import value_loss
 
 #: Gives each state a key, [I] or [I, k]. States with equal keys may merge, which is transitive.
 Predicate = Callable[[MDP], ArrayLike]

@@ -13,13 +13,14 @@ from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, LinearConstraint, milp
 from scipy.sparse import csr_array
 
+from trajcode import sparse
 from trajcode.columns import Array
 from trajcode.errors import InputError, number_between
-from trajcode.mdp import checks, sparse
+from trajcode.mdp import checks
 from trajcode.mdp.model import MDP
 from trajcode.mdp.planning import optimal_q
 from trajcode.theory.abstraction import checked_family
-from trajcode.theory.values import best_values, discounted_totals
+from trajcode.theory.returns import best_values, discounted_totals
 
 # An exact answer lists every policy that might serve, and tries each on the outcomes of its MDPs.
 _MAX_POLICIES, _MAX_WORK = 100_000, 3 * 10**7

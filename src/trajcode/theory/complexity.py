@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from trajcode.columns import Array
-from trajcode.mdp.source import TRAJECTORY_ROLES, Source, require_source
+from trajcode.mdp.source import Source, require_source
+from trajcode.roles import TRAJECTORY_ROLES
 from trajcode.theory.chain import chain_of
 from trajcode.theory.costs import cost_of, entropy_of, signed_moves
 

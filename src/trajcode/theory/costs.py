@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from trajcode import sparse
 from trajcode.columns import Array
-from trajcode.mdp import sparse
 from trajcode.mdp.graph import Graph
 from trajcode.memo import remembered
 

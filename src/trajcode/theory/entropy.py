@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
+from trajcode import sparse
 from trajcode.columns import Array
 from trajcode.errors import LimitError, whole_number
-from trajcode.mdp import sparse
 from trajcode.mdp.source import Source, require_source
 from trajcode.memo import remembered
 from trajcode.theory.chain import chain_of

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trajcode import sparse
 from trajcode.columns import Array
 from trajcode.jit import kernel
-from trajcode.mdp import sparse
 from trajcode.theory.trellis import Stage
 
 #: A unit is a multiple of this, so that whole multiples of a unit are exact doubles.
@@ -26,7 +26,7 @@ TINY = 2.0**-900
 _TILE = 1024
 
 
-class Table(NamedTuple):
+class LatticeTable(NamedTuple):
     """`values[node, k]` is for W = `first + k`. Everything outside it is zero."""
 
     first: int
@@ -41,11 +41,11 @@ class Arcs(NamedTuple):
     shift: Array
     weight: Array
 
-    def apply(self, table: Table, first: int, last: int, least: float) -> Table:
+    def apply(self, table: LatticeTable, first: int, last: int, least: float) -> LatticeTable:
         """The new table from W = `first` to `last`. Entries below TINY become `least`."""
         values = np.empty((len(self.offsets) - 1, max(last - first + 1, 0)))
         _apply(*self, table.values, first - table.first, least, values)
-        return Table(first, values)
+        return LatticeTable(first, values)
 
 
 class RoundedStage:
@@ -109,9 +109,9 @@ class Lattice:
         reachable = np.cumsum([0, *(stage.most_units for stage in self.stages)])
         return np.column_stack([np.maximum(low, 0), np.minimum(high, reachable)]).astype(np.int64)
 
-    def law(self, corridor: Array) -> Table:
+    def law(self, corridor: Array) -> LatticeTable:
         """The probability of each W together with never having left the corridor."""
-        table = Table(0, np.ones((1, 1)))
+        table = LatticeTable(0, np.ones((1, 1)))
         for stage, (first, last) in zip(self.stages, corridor[1:].tolist(), strict=True):
             table = stage.forwards.apply(table, first, last, 0.0)
         return table

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from trajcode import sparse
 from trajcode.columns import Array, Steps, concatenate, take_rows
 from trajcode.errors import ImpossibleStepError, InputError
-from trajcode.mdp import sparse
 from trajcode.mdp.graph import Graph
 from trajcode.mdp.labels import to_indices
-from trajcode.mdp.source import TRAJECTORY_ROLES, Source, require_source
+from trajcode.mdp.source import Source, require_source
 from trajcode.memo import remembered
+from trajcode.roles import TRAJECTORY_ROLES
 from trajcode.theory.chain import stationary, stationary_pairs
 from trajcode.theory.complexity import Complexity, pair_entropies
 from trajcode.theory.information import step_information

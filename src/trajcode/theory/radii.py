@@ -10,7 +10,8 @@ from trajcode.errors import number_between, whole_number
 from trajcode.jit import kernel
 from trajcode.mdp.graph import Graph
 from trajcode.mdp.policies import uniform
-from trajcode.mdp.source import TRAJECTORY_ROLES, Source, require_source
+from trajcode.mdp.source import Source, require_source
+from trajcode.roles import TRAJECTORY_ROLES
 from trajcode.theory.log_types import PAIR, LogType, checked_type, factorises
 from trajcode.theory.trellis import edge_counts
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
+from trajcode import sparse
 from trajcode.columns import Array
 from trajcode.errors import InputError, whole_number
-from trajcode.mdp import sparse
-from trajcode.mdp.source import TRAJECTORY_ROLES
+from trajcode.roles import TRAJECTORY_ROLES
 from trajcode.theory.log_types import PAIR, LogType, checked_type
 
 MAX_EXACT_STATES, MAX_EXACT_STEPS = 128, 200_000

@@ -11,9 +11,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from trajcode import sparse
 from trajcode.columns import Array
 from trajcode.errors import LimitError
-from trajcode.mdp import sparse
 from trajcode.mdp.source import Source
 from trajcode.theory.trellis import Stage, Trellis
 

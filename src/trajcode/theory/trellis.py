@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from trajcode import sparse
 from trajcode.columns import Array
 from trajcode.errors import LimitError
-from trajcode.mdp import sparse
 from trajcode.mdp.graph import Graph
 from trajcode.mdp.source import Source
 

@@ -6,12 +6,12 @@ from pathlib import Path
 from trajcode.columns import Steps
 from trajcode.errors import CorruptError
 from trajcode.formats.contents import Members, Piece
+from trajcode.formats.delimited.column_types import view
 from trajcode.formats.delimited.layout import unpack
-from trajcode.formats.delimited.reader import read
-from trajcode.formats.delimited.readings import view
+from trajcode.formats.delimited.reading import read
 from trajcode.formats.delimited.rendering import render
 from trajcode.formats.delimited.values import true_values
-from trajcode.formats.delimited.writer import write
+from trajcode.formats.delimited.writing import write
 
 __all__ = ["read", "restore", "steps", "view", "write"]
 

@@ -125,11 +125,9 @@ def _repeat_last(column: Array, absent: Array) -> None:
 
 
 def _flags(cells: Texts, cores: Texts, codes: Array) -> Field:
-    styles = [Style(LITERAL), *(Style(flag_case=i) for i in range(len(FLAG_WORDS)))]
+    styles = [Style(LITERAL), *(Style(flag_case=i) for i in sorted(FLAG_WORDS))]
     known = {
-        word: (value, 1 + i)
-        for i, words in enumerate(FLAG_WORDS)
-        for value, word in enumerate(words)
+        word: (value, 1 + i) for i, words in FLAG_WORDS.items() for value, word in enumerate(words)
     }
     values, chosen = np.array([known.get(core, (0, 0)) for core in cores.tolist()], np.int32).T
     return _field(values.astype(bool)[codes], cells, cores, styles, chosen.copy(), codes)

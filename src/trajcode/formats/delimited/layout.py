@@ -15,12 +15,13 @@ from trajcode.wire import Cursor, sized, varint, varints
 #: The most text that one piece may stand for.
 MAX_TEXT_BYTES = 1 << 28
 
-ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be")
+ENCODINGS = {0: "utf-8", 1: "utf-16-le", 2: "utf-16-be"}
 
+_ENCODING_IDS = {name: number for number, name in ENCODINGS.items()}
 # Kinds of style. The first two serve every type of column, and the rest only numbers.
-SHORTEST, LITERAL, SHORTEST_SINGLE, SIGNIFICANT, PLACES = range(5)
-UNQUOTED, QUOTED, QUOTED_IF_NEEDED = range(3)
-FLAG_WORDS = ((b"False", b"True"), (b"FALSE", b"TRUE"), (b"false", b"true"))
+SHORTEST, LITERAL, SHORTEST_SINGLE, SIGNIFICANT, PLACES = 0, 1, 2, 3, 4
+UNQUOTED, QUOTED, QUOTED_IF_NEEDED = 0, 1, 2
+FLAG_WORDS = {0: (b"False", b"True"), 1: (b"FALSE", b"TRUE"), 2: (b"false", b"true")}
 
 # More unusual spellings than this go to a column, where the coder's contexts can predict them.
 _FEW, _RARE = 32, 4096
@@ -48,6 +49,12 @@ class Style(NamedTuple):
     latin: int = 0
 
 
+# The bit that says of each setting that it is stored.
+_SETTING_BITS = {
+    0: "kind", 1: "decimals", 2: "quoting", 3: "flag_case", 4: "comma", 5: "precision", 6: "small",
+    7: "large", 8: "mantissa_decimals", 9: "integers", 10: "width", 11: "plus", 12: "bare_point",
+    13: "capital_e", 14: "exponent_digits", 15: "exponent_plus", 16: "latin",
+}  # fmt: skip
 MOST = Style(PLACES, 64, 2, 2, 1, 64, 64, 64, 64, 64, 64, 1, 1, 1, 4, 1, 1)
 
 
@@ -94,7 +101,7 @@ class Head(NamedTuple):
 
 
 @dataclass
-class Table:
+class SpelledTable:
     """Everything about a piece of a file."""
 
     fields: dict[str, Field]
@@ -110,7 +117,7 @@ def check_size(size: int) -> int:
     return size
 
 
-def pack(table: Table) -> Piece:
+def pack(table: SpelledTable) -> Piece:
     columns: Columns = {name: field.column for name, field in table.fields.items()}
     numbers: dict[Spelling, int] = {}
     records = []
@@ -121,7 +128,7 @@ def pack(table: Table) -> Piece:
         if hidden is not None:
             columns[f"{HIDDEN}{place}"] = hidden.reshape(_shape(field.column))
     head = table.head
-    parts = [bytes([table.separator, 4 * ENCODINGS.index(table.encoding) + table.marks])]
+    parts = [bytes([table.separator, 4 * _ENCODING_IDS[table.encoding] + table.marks])]
     parts += [sized(head.before), varint(head.names)]
     if head.names:
         parts += [varint(head.first), sized(head.between), sized(head.after)]
@@ -129,10 +136,10 @@ def pack(table: Table) -> Piece:
     return Piece(columns, b"".join(parts))
 
 
-def unpack(piece: Piece) -> Table:
+def unpack(piece: Piece) -> SpelledTable:
     cursor = Cursor(piece.layout)
     separator = cursor.take(1)[0]
-    encoding, marks = divmod(cursor.varint(4 * len(ENCODINGS) - 1, "an encoding"), 4)
+    encoding, marks = divmod(cursor.varint(4 * max(ENCODINGS) + 3, "an encoding"), 4)
     names = [name for name in piece.columns if not name.startswith(HIDDEN)]
     head = Head(bytes(cursor.sized()), 0, cursor.varint(len(names), "a count of names"))
     if head.names:
@@ -147,7 +154,7 @@ def unpack(piece: Piece) -> Table:
         field = fields[name] = _unpack_field(cursor, spellings, piece.columns[name], hidden)
         size = check_size(size + sum(len(s.prefix) + len(s.suffix) for s in field.spellings))
     cursor.finish()
-    return Table(fields, separator, marks, ENCODINGS[encoding], head)
+    return SpelledTable(fields, separator, marks, ENCODINGS[encoding], head)
 
 
 def _pack_spelling(spelling: Spelling) -> bytes:
@@ -155,21 +162,25 @@ def _pack_spelling(spelling: Spelling) -> bytes:
 
 
 def _unpack_spelling(cursor: Cursor) -> Spelling:
-    changed = cursor.varint((1 << len(MOST)) - 1, "a style")
+    changed = cursor.varint((2 << max(_SETTING_BITS)) - 1, "a style")
     style = _unpack_style(changed, bytes(cursor.take(changed.bit_count())))
     return Spelling(style, bytes(cursor.sized()), bytes(cursor.sized()))
 
 
 @lru_cache(maxsize=256)
 def _pack_style(style: Style) -> bytes:
-    changed = [i for i, default in enumerate(Style()) if style[i] != default]
-    return varint(sum(1 << i for i in changed)) + bytes(style[i] for i in changed)
+    changed = {
+        bit: getattr(style, name)
+        for bit, name in sorted(_SETTING_BITS.items())
+        if getattr(style, name) != getattr(Style(), name)
+    }
+    return varint(sum(1 << bit for bit in changed)) + bytes(changed.values())
 
 
 @lru_cache(maxsize=256)
 def _unpack_style(changed: int, settings: bytes) -> Style:
-    given = iter(settings)
-    style = Style(*(next(given) if changed >> i & 1 else usual for i, usual in enumerate(Style())))
+    names = [name for bit, name in sorted(_SETTING_BITS.items()) if changed >> bit & 1]
+    style = Style(**dict(zip(names, settings, strict=True)))
     if not is_valid(style):
         raise CorruptError("the data is damaged: a style has an impossible setting")
     return style

@@ -14,8 +14,8 @@ from trajcode.formats.delimited.layout import (
     QUOTED,
     UNQUOTED,
     Field,
+    SpelledTable,
     Style,
-    Table,
     check_size,
 )
 from trajcode.formats.delimited.texts import Texts, chain, distinct_pairs, join
@@ -25,7 +25,7 @@ from trajcode.parallel import ordered_map
 _SLAB_VALUES, _FEWEST_ROWS = 1 << 18, 1 << 13
 
 
-def render(table: Table, threads: int) -> Iterator[memoryview]:
+def render(table: SpelledTable, threads: int) -> Iterator[memoryview]:
     """The table's text in parts, before any change to UTF-16."""
     head, fields = table.head, list(table.fields.values())
     names = list(table.fields)[head.first : head.first + head.names]

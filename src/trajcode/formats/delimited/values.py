@@ -10,7 +10,7 @@ from trajcode.columns import Array, Categorical, suits_fixed_width
 from trajcode.formats.delimited.cells import cores_of
 from trajcode.formats.delimited.decimals import COMMA, INTEGER, OTHER, POINT, parse
 from trajcode.formats.delimited.items import items_of
-from trajcode.formats.delimited.layout import LITERAL, SHORTEST_SINGLE, Field, Table
+from trajcode.formats.delimited.layout import LITERAL, SHORTEST_SINGLE, Field, SpelledTable
 from trajcode.formats.delimited.rendering import spell_field
 from trajcode.formats.delimited.texts import Texts, join
 
@@ -88,7 +88,7 @@ def list_length(cores: Texts) -> int:
     return length if count >= 0.9 * present.total() else 0
 
 
-def true_values(field: Field, table: Table) -> Array:
+def true_values(field: Field, table: SpelledTable) -> Array:
     """The column as a user sees it. Where it holds stand-ins, its cells are read again."""
     column = field.column
     if isinstance(column, Categorical):
@@ -108,13 +108,13 @@ def true_values(field: Field, table: Table) -> Array:
     return values.reshape(-1, *column.shape[1:])[codes]
 
 
-def cell_texts(field: Field, table: Table) -> Array:
+def cell_texts(field: Field, table: SpelledTable) -> Array:
     """The column as the text of its cells, whatever they hold."""
     cores, quoted, codes = _distinct_cores(field, table)
     return _strings(words_of(cores, quoted)[0], codes)
 
 
-def _distinct_cores(field: Field, table: Table) -> tuple[Texts, Array, Array]:
+def _distinct_cores(field: Field, table: SpelledTable) -> tuple[Texts, Array, Array]:
     """The different cores, which of them were quoted, and which stands in each row."""
     cells = join([spell_field(field, table.separator)])
     firsts, codes = cells.distinct(exact=False)

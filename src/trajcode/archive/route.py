@@ -1,0 +1,91 @@
+"""Choosing a codec for each column of a piece. No other module compares codecs."""
+
+import graphlib
+import importlib
+from dataclasses import dataclass, replace
+
+from trajcode.codecs.checksum import checksum
+from trajcode.codecs.registry import CODECS, codec_named
+from trajcode.codecs.seam import Offer, OfferedModel, Request
+from trajcode.container.block import Mismatches
+from trajcode.container.groups import Group
+
+
+@dataclass
+class ChosenRoute:
+    """The offers that were taken for a piece, each after those whose columns it reads."""
+
+    request: Request
+    offers: list[Offer]
+    mismatches: Mismatches | None  # None if no given model applies.
+
+    @property
+    def model(self) -> OfferedModel | None:
+        return next((offer.model for offer in self.offers if offer.model), None)
+
+    def blocks(self) -> list[slice]:
+        return self.request.blocks(max([offer.least_blocks for offer in self.offers], default=1))
+
+    def encode(self, rows: slice, threads: int) -> list[Group]:
+        names, groups = list(self.request.piece), []
+        places = {name: place for place, name in enumerate(names)}
+        for offer in self.offers:
+            codec, payload = codec_named(offer.codec), offer.encode(rows, threads)
+            own, reads = (
+                tuple(sorted(map(places.__getitem__, n))) for n in (offer.columns, offer.reads)
+            )
+            if codec.checksummed:
+                payload += checksum([self.request.piece[names[place]][rows] for place in own])
+            groups.append(Group(codec.id, own, reads, payload))
+        return groups
+
+
+def choose_route(request: Request) -> ChosenRoute:
+    """Ask each codec in turn. An offer is taken if it beats the last codec on the same columns."""
+    *special, general = map(importlib.import_module, dict.fromkeys(c.module for c in CODECS))
+    request.free = request.readable = list(request.piece)
+    taken: list[Offer] = []
+    mismatches = None
+    for module in special:
+        offer = module.offer(request) if request.free else None
+        if offer is None:
+            continue
+        mismatches = offer.mismatches() if offer.mismatches else mismatches
+        if offer.bits is not None:
+            rival = general.offer(
+                replace(
+                    request,
+                    free=offer.columns,
+                    readable=[n for n in request.readable if n not in request.free],
+                )
+            )
+            if rival.bits() <= offer.bits():
+                offer = rival if len(offer.columns) == len(request.free) else None
+        if offer is not None:
+            taken.append(offer)
+            own = set(offer.columns)
+            request.free = [name for name in request.free if name not in own]
+            readable = {*_settled(taken), *request.free}
+            request.readable = [name for name in request.piece if name in readable]
+    if request.free:
+        taken.append(general.offer(request))
+    return ChosenRoute(request, _in_reading_order(taken), mismatches)
+
+
+def _settled(taken: list[Offer]) -> list[str]:
+    """The taken columns that depend on no free one, so that any later offer may read them."""
+    settled: dict[str, None] = {}
+    for offer in _in_reading_order(taken):
+        if all(name in settled for name in offer.reads):
+            settled.update(dict.fromkeys(offer.columns))
+    return list(settled)
+
+
+def _in_reading_order(offers: list[Offer]) -> list[Offer]:
+    if not any(offer.reads for offer in offers):
+        return offers
+    owner = {name: place for place, offer in enumerate(offers) for name in offer.columns}
+    needs = {
+        k: sorted({owner[n] for n in offer.reads if n in owner}) for k, offer in enumerate(offers)
+    }
+    return [offers[place] for place in graphlib.TopologicalSorter(needs).static_order()]

@@ -1,0 +1,77 @@
+"""The codec of any columns: it learns contexts for whole numbers, and packs whatever is left."""
+
+import functools
+import math
+
+import numpy as np
+
+from trajcode.codecs.checksum import cell_hashes
+from trajcode.codecs.opened import AS_NUMBERS
+from trajcode.codecs.seam import Offer, Request, Stored
+from trajcode.columns import Categorical, Column, Columns, ColumnSpec, Steps
+from trajcode.container.schema import Schema
+from trajcode.roles import STEP_ROLES
+from trajcode.wire import Buffer, Cursor, sized
+
+
+def offer(request: Request) -> Offer:
+    """It takes every free column, with the roles that other codecs have taken as contexts."""
+    names = tuple(request.free)
+    roles = {name: role for role, name in request.roles.items() if role in STEP_ROLES}
+    reads = tuple(
+        name
+        for name in request.readable
+        if name in roles
+        and name not in names
+        and _is_context(ColumnSpec.of(name, request.piece[name]))
+    )
+
+    @functools.cache
+    def encode(start: int, stop: int) -> bytes:
+        from trajcode.codecs.learned.sections import encode_columns
+
+        rows = slice(start, stop)
+        given = {name: _context(column) for name, column in request.columns(reads, rows).items()}
+        threads = request.settings.threads if stop - start == request.rows else 1
+        *others, last = encode_columns(request.columns(names, rows), request.roles, given, threads)
+        return b"".join([*map(sized, others), last])
+
+    def bits() -> float:
+        return 8 * sum(len(encode(rows.start, rows.stop)) for rows in request.blocks())
+
+    return Offer("learned", names, lambda rows, _: encode(rows.start, rows.stop), bits, reads)
+
+
+def decode(stored: Stored, out: Steps) -> Columns:
+    from trajcode.codecs.learned.sections import decode_columns
+
+    if stored.codec == "learned":
+        given = {name: _context(column) for name, column in stored.given().items()}
+    else:
+        walked = {column.role: column.spec.name for column in stored.reads}
+        names = [AS_NUMBERS + walked[role] for role in STEP_ROLES if role in walked]
+        given = stored.read(slice(0, stored.rows), names)
+    specs = [column.spec for column in stored.schema]
+    sections = _sections(stored.payload, len(specs))
+    return decode_columns(sections, specs, stored.rows, given, stored.threads)
+
+
+def column_bytes(payload: Buffer, schema: Schema) -> dict[str, int]:
+    sections = _sections(payload, len(schema))
+    return {c.spec.name: len(section) for c, section in zip(schema, sections, strict=True)}
+
+
+def _sections(payload: Buffer, count: int) -> list[Buffer]:
+    cursor = Cursor(payload)
+    return [*(cursor.sized() for _ in range(count - 1)), cursor.rest()]
+
+
+def _is_context(spec: ColumnSpec) -> bool:
+    return math.prod(spec.shape) == 1 and spec.dtype.kind in "biufUST"
+
+
+def _context(column: Column) -> Column:
+    """Text is read as hashes, since its codes may differ between an encoder and a decoder."""
+    if isinstance(column, Categorical) or column.dtype.kind in "UST":
+        return cell_hashes(column).astype(np.int32)
+    return column

@@ -1,0 +1,356 @@
+"""The adaptive coder's loops, which docs/format-columns.md specifies.
+
+A symbol is spelled as answers to yes-or-no questions: first "is it this one?" for each symbol met
+before in its first context, then its binary digits. Every context keeps a counter for each
+question. Their log-odds are mixed by weights that are learned too, and the result drives a binary
+arithmetic coder. One loop serves both directions, so they cannot drift apart.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from trajcode.codecs.learned.plans import MAX_CONTEXTS, MAX_TAPS, Transform
+from trajcode.columns import Array
+from trajcode.jit import bare_kernel, inline
+
+#: A table's line is one cache line: a key, then 15 counters, or a length, 7 counters and the 7
+#: symbols that they count.
+LINE = 16
+_LISTED = 7
+ECHO_BITS = 16
+
+_MULTIPLIER = 0x2545F4914F6CDD1D
+# A counter is its probability less a half (20 bits), its count (9), whether it has seen both
+# answers (1), and the last two answers (2). Zero is a new counter.
+_HALF = 1 << 19
+_BOTH = 4
+_GRADES = 16
+_STAGES = 6
+_MAX_ODDS = 2047
+
+#: A variable's plan as offsets into the shared arrays, and all that it has learned but counters.
+CODER = np.dtype(
+    [
+        *((name, "i8") for name in ("low", "high", "code", "position", "end", "risk")),
+        *((name, "i8") for name in ("contexts", "pages", "trusted", "memory", "top", "width")),
+        *((name, "i8") for name in ("table", "mask", "claimed", "may_grow")),
+        *((name, "i8") for name in ("transform", "base", "step", "reference")),
+        *((name, "i8") for name in ("symbols", "values", "changes", "ages")),
+        *((name, "i8") for name in ("echo", "recent", "history", "source", "matched")),
+        *((name, "i8") for name in ("echoes", "false_echoes")),
+        *((name, "i8", MAX_CONTEXTS) for name in ("first_taps", "lines", "counters")),
+        *((name, "i8", MAX_CONTEXTS) for name in ("odds", "chosen")),
+        # The place and the shift of each tap, with a negative place after each context.
+        ("taps", "i8", (MAX_CONTEXTS * (MAX_TAPS + 1), 2)),
+        ("weights", "i4", _STAGES * MAX_CONTEXTS * _GRADES),
+        ("shared", "i4", _GRADES * MAX_CONTEXTS),
+        ("biases", "i4", _GRADES * 4),
+    ]
+)
+
+
+def _logistic_tables() -> tuple[Array, Array]:
+    """Log-odds in 128ths of a bit to 16-bit probabilities, and 12-bit probabilities back."""
+    against, upper = 1 << 32, []
+    for _ in range(_MAX_ODDS + 1):
+        upper.append(min((1 << 48) // ((1 << 32) + against), 65535))
+        against = against * 4271771996 >> 32  # 2^(-1/128)
+    squash = np.array([65536 - chance for chance in upper[:0:-1]] + upper, np.int32)
+    stretch = np.searchsorted(upper, np.arange(32768, 65536, 16))
+    return squash, np.concatenate([-stretch[::-1], stretch]).astype(np.int16)
+
+
+_SQUASH, _STRETCH = _logistic_tables()
+_RATES = ((1 << 17) // (2 * np.arange(512) + 3)).astype(np.int32)
+_COUNT_GRADES = np.searchsorted([1, 2, 3, 5, 9, 24, 100], np.arange(512), "right").astype(np.int8)
+
+
+@inline
+def _at(index: int) -> Any:
+    """An unsigned index, which spares numba the test for a negative one."""
+    return np.uint64(index)
+
+
+@inline
+def _stir(key: int, value: int) -> int:
+    return (key + value + 1) * _MULTIPLIER
+
+
+@inline
+def _context_key(coder: Any, cells: Array, context: int, row: int) -> int:
+    key, tap = context << 40, coder.first_taps[_at(context)]
+    while coder.taps[_at(tap), 0] >= 0:
+        key = _stir(key, cells[_at(coder.taps[_at(tap), 0] + row)] >> coder.taps[_at(tap), 1])
+        tap += 1
+    return key
+
+
+@inline
+def _find_line(coder: Any, table: Array, key: int) -> int:
+    """The line that belongs to `key`, which is new if there was none."""
+    check = key >> 32 | 1
+    place = check >> 1 ^ check >> 12
+    while True:
+        line = coder.table + (place & coder.mask) * LINE
+        if table[_at(line)] == check:
+            return line
+        if table[_at(line)] == 0:
+            table[_at(line)] = check
+            coder.claimed += 1
+            return line
+        place += 1
+
+
+@inline
+def _find_others(coder: Any, cells: Array, table: Array, row: int, question: int) -> None:
+    context = 1
+    while context < coder.contexts:
+        key = _stir(_context_key(coder, cells, context, row), question)
+        coder.lines[_at(context)] = _find_line(coder, table, key)
+        context += 1
+
+
+@inline
+def _count(counter: int) -> int:
+    return counter >> 3 & 511
+
+
+@inline
+def _grade(counter: int) -> int:
+    """How far a counter may be believed: by its count, and by whether it was ever surprised."""
+    return _COUNT_GRADES[_at(_count(counter))] * 2 + (counter >> 2 & 1)
+
+
+@inline
+def _counted(counter: int, answer: int, memory: int) -> int:
+    count, lean = _count(counter), counter >> 12
+    gap = (-answer & 2 * _HALF - 1) - _HALF - lean
+    lean += gap * _RATES[_at(count)] + (-answer & 65535) >> 16
+    both = counter & _BOTH | ((counter ^ answer) & (count > 0)) << 2
+    return lean << 12 | min(count + 1, memory) << 3 | both | (counter & 1) << 1 | answer
+
+
+@inline
+def _code(coder: Any, stream: Array, chance: int, answer: int, decoding: bool) -> int:
+    """Write or read one answer, which is 1 with probability `chance` / 65536."""
+    low, high = coder.low, coder.high
+    middle = low + ((high - low) * chance >> 16)
+    if decoding:
+        answer = int(coder.code <= middle)
+    high = middle if answer else high
+    low = low if answer else middle + 1
+    while (low ^ high) >> 32 == 0:
+        inside = coder.position < coder.end
+        if decoding:
+            byte = stream[_at(coder.position)] if inside else 0
+            coder.code = (coder.code & 0xFFFFFFFF) << 8 | byte
+        elif inside:
+            stream[_at(coder.position)] = low >> 32
+        coder.position += 1
+        low, high = (low & 0xFFFFFFFF) << 8, (high & 0xFFFFFFFF) << 8 | 255
+    coder.low, coder.high = low, high
+    return answer
+
+
+@inline
+def _ask_one(coder: Any, table: Array, stream: Array, at: int, answer: int, decoding: bool) -> int:
+    """Code an answer by one counter. Those never yet surprised rest, and pool the risk of it."""
+    counter: Any = np.int64(table[_at(at)])
+    if counter & _BOTH:
+        answer = _code(coder, stream, max((counter >> 16) + 32768, 1), answer, decoding)
+    else:
+        usual = counter & 1
+        if _code(coder, stream, (coder.risk >> 16) + 1, answer ^ usual, decoding) == 0:
+            coder.risk -= coder.risk >> 13
+            return usual
+        coder.risk = min(coder.risk + (1 << 19), 1 << 31)
+        answer = usual ^ 1
+    table[_at(at)] = _counted(counter, answer, coder.memory)
+    return answer
+
+
+@inline
+def _ask_all(
+    coder: Any, table: Array, stream: Array, slot: int, stage: int, answer: int, decoding: bool
+) -> int:
+    """Code an answer by the mixed counters at `slot` of every context's line."""
+    first = table[_at(coder.lines[0] + slot)]
+    lead, bias = _grade(first) * MAX_CONTEXTS, _at(_grade(first) * 4 + (first & 3))
+    total = coder.biases[bias] * 128
+    context = 0
+    while context < coder.contexts:
+        at = _at(context)
+        counter: Any = np.int64(table[_at(coder.lines[at] + slot)])
+        odds = _STRETCH[_at((counter >> 20) + 2048)]
+        chosen = (stage * MAX_CONTEXTS + context) * _GRADES + _grade(counter)
+        coder.counters[at], coder.odds[at], coder.chosen[at] = counter, odds, chosen
+        total += odds * (coder.weights[_at(chosen)] + coder.shared[_at(lead + context)])
+        context += 1
+    chance = _SQUASH[_at(min(max(total >> 16, -_MAX_ODDS), _MAX_ODDS) + _MAX_ODDS)]
+    answer = _code(coder, stream, chance, answer, decoding)
+    error = (answer << 16) - chance
+    coder.biases[bias] += error + 16 >> 5
+    context = 0
+    while context < coder.contexts:
+        at = _at(context)
+        push = error * coder.odds[at] + (1 << 14) >> 15
+        coder.weights[_at(coder.chosen[at])] += push
+        coder.shared[_at(lead + context)] += push
+        table[_at(coder.lines[at] + slot)] = _counted(coder.counters[at], answer, coder.memory)
+        context += 1
+    return answer
+
+
+@inline
+def _code_symbol(
+    coder: Any, cells: Array, table: Array, stream: Array, row: int, symbol: int, decoding: bool
+) -> int:
+    key = _context_key(coder, cells, 0, row)
+    listing, rank = 0, _LISTED
+    if coder.pages:
+        listing, rank, page = _find_line(coder, table, key), 0, 0
+        while rank < table[_at(listing + 1)] & 7:
+            slot = 2 + rank
+            offer = table[_at(listing + slot + _LISTED)]
+            answer = int(symbol == offer)
+            if _count(table[_at(listing + slot)]) >= coder.trusted:
+                answer = _ask_one(coder, table, stream, listing + slot, answer, decoding)
+            else:
+                coder.lines[0] = listing
+                _find_others(coder, cells, table, row, -2 - offer)
+                answer = _ask_all(coder, table, stream, slot, min(rank + page, 1), answer, decoding)
+            if answer:
+                return offer
+            rank += 1
+            if rank == _LISTED and page + 1 < coder.pages:
+                page += 1
+                listing, rank = _find_line(coder, table, _stir(key, -1 - page)), 0
+
+    prefix, slot, node, mixing = 0, LINE, 0, False
+    for place in range(coder.width - 1, -1, -1):
+        if slot >= LINE:
+            slot, node, mixing = 1, (prefix | 1 << 32) >> place, False
+            coder.lines[0] = _find_line(coder, table, _stir(key, node))
+        answer = symbol >> place & 1
+        if prefix | 1 << place > coder.top:
+            answer = 0
+        elif _count(table[_at(coder.lines[0] + slot)]) >= coder.trusted:
+            answer = _ask_one(coder, table, stream, coder.lines[0] + slot, answer, decoding)
+        else:
+            if not mixing:
+                _find_others(coder, cells, table, row, node)
+            stage, mixing = 2 + min(place + 1 >> 1, 3), True
+            answer = _ask_all(coder, table, stream, slot, stage, answer, decoding)
+        prefix |= answer << place
+        slot = 2 * slot + answer
+    if rank < _LISTED:
+        table[_at(listing + 1)] = rank + 1
+        table[_at(listing + 2 + rank)] = _counted(0, 1, 1)
+        table[_at(listing + 2 + rank + _LISTED)] = prefix
+    return prefix
+
+
+@inline
+def _follow_echo(coder: Any, cells: Array, recent: Array, row: int) -> None:
+    """Keep track of a repeat: `source` is the row that the one after `row` should equal."""
+    symbol = cells[_at(coder.symbols + row)]
+    coder.history = (coder.history << 2) + _stir(0, symbol)
+    key = _stir(0, coder.history)
+    latest = _at(coder.recent + (key >> 48 & 2**ECHO_BITS - 1))
+    if coder.source and cells[_at(coder.symbols + coder.source)] == symbol:
+        coder.source += 1
+        coder.matched += 1
+    elif coder.matched >= 2 * coder.echo:
+        coder.source += 1
+        coder.matched = coder.echo
+    else:
+        coder.source, coder.matched = recent[latest], 0
+    # Replacing only some places lets a small table reach far back.
+    if recent[latest] == 0 or key >> 44 & 15 == 0:
+        recent[latest] = row + 1
+
+
+@inline
+def _ask_echo(coder: Any, stream: Array, wrong: int, decoding: bool) -> int:
+    chance = (2 * coder.false_echoes + 1) * 32767 // (coder.echoes + 1) + 1
+    wrong = _code(coder, stream, chance, wrong, decoding)
+    coder.echoes += 1
+    coder.false_echoes += wrong
+    return wrong
+
+
+@inline
+def _restore(coder: Any, cells: Array, row: int, symbol: int) -> None:
+    """Turn a decoded symbol into its value, and into the views that contexts read."""
+    guess = cells[_at(coder.reference + row)] + coder.step
+    value = symbol + coder.base
+    if coder.transform == Transform.DIFFERENCE:
+        value += guess
+    elif coder.transform == Transform.MATCH and symbol == 0:
+        value = guess
+    cells[_at(coder.values + row)] = value
+    if coder.changes:
+        change = np.int32(value - guess)
+        cells[_at(coder.changes + row)] = change
+        cells[_at(coder.ages + row)] = 0 if change else cells[_at(coder.ages + row - 1)] + 1
+
+
+@bare_kernel
+def code_rows(
+    coders: Array,
+    cells: Array,
+    table: Array,
+    recent: Array,
+    stream: Array,
+    start: int,
+    rows: int,
+    decoding: bool,
+) -> int:
+    """Code the variables row by row, since each may depend on any other's earlier rows.
+
+    Returns the number of rows done, which is short when the encoder's table should grow.
+    """
+    for row in range(start, rows):
+        for index in range(len(coders)):
+            coder = coders[_at(index)]
+            symbol: Any = np.int64(cells[_at(coder.symbols + row)])
+            if coder.contexts:
+                if 2 * coder.claimed > coder.mask:
+                    if coder.may_grow:
+                        return row
+                    coder.claimed = 0
+                    for at in range((coder.mask + 1) * LINE):
+                        table[_at(coder.table + at)] = 0
+                echoed = False
+                if coder.echo and coder.matched >= coder.echo:
+                    offer = np.int64(cells[_at(coder.symbols + coder.source)])
+                    echoed = _ask_echo(coder, stream, int(symbol != offer), decoding) == 0
+                    symbol = offer if echoed else symbol
+                if not echoed:
+                    symbol = _code_symbol(coder, cells, table, stream, row, symbol, decoding)
+                if coder.echo:
+                    cells[_at(coder.symbols + row)] = symbol
+                    _follow_echo(coder, cells, recent, row)
+            if decoding:
+                _restore(coder, cells, row, symbol)
+    return rows
+
+
+@bare_kernel
+def move_lines(coders: Array, old: Array, new: Array) -> None:
+    for source in range(0, len(old), LINE):
+        if old[source]:
+            line = _find_line(coders[0], new, old[source] << 32)
+            for slot in range(1, LINE):
+                new[line + slot] = old[source + slot]
+
+
+@bare_kernel
+def count_echoes(coders: Array, symbols: Array, recent: Array) -> int:
+    """The rows that come after a repeat has held for twice as long as the coder asks."""
+    coder, count = coders[0], 0
+    for row in range(len(symbols)):
+        _follow_echo(coder, symbols, recent, row)
+        count += coder.matched >= 2 * coder.echo
+    return count

@@ -1,0 +1,1 @@
+"""Entropy coders of walks on graphs with integer frequencies."""

@@ -1,0 +1,1 @@
+"""Arrow tables to columns and back, for the formats that are built on Arrow."""

@@ -1,1 +1,0 @@
-"""Coding of columns that no given model explains."""

@@ -1,0 +1,1 @@
+"""Models and policies on disk."""

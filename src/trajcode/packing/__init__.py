@@ -1,0 +1,1 @@
+"""Bytes and arrays packed by general compressors, with no model."""
