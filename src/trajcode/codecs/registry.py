@@ -20,11 +20,17 @@ class Codec(NamedTuple):
 #: Modules are asked for offers in this order. The last takes whatever is left, and its estimate is
 #: what the others must beat.
 CODECS = [
+    # The groups inside it have their own checksums.
+    Codec(8, "streams", "trajcode.codecs.streams", checksummed=False),
+    # Frames, vectors and packed columns checksum their own pages, before copies are expanded.
+    Codec(7, "frames", "trajcode.codecs.frames", checksummed=False),
     # A walk uses integers alone, and fills columns faster than a checksum reads them.
     Codec(1, "ans", "trajcode.codecs.walk", checksummed=False),
     Codec(2, "huffman", "trajcode.codecs.walk", checksummed=False),
     Codec(3, "arithmetic", "trajcode.codecs.walk", checksummed=False),
     Codec(4, "adaptive-policy", "trajcode.codecs.walk", checksummed=False),
+    Codec(6, "vectors", "trajcode.codecs.vectors", checksummed=False),
+    Codec(9, "packed", "trajcode.codecs.packed", checksummed=False),
     Codec(0, "learned (format 1)", "trajcode.codecs.learned", checksummed=False),
     Codec(5, "learned", "trajcode.codecs.learned"),
 ]
