@@ -1,0 +1,1 @@
+"""Archives written out in the layouts of other tools."""
