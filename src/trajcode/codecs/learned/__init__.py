@@ -6,8 +6,9 @@ import math
 import numpy as np
 
 from trajcode.codecs.checksum import cell_hashes
+from trajcode.codecs.learned.sampling import estimate_bytes, sample_rows
 from trajcode.codecs.opened import AS_NUMBERS
-from trajcode.codecs.seam import Offer, Request, Stored
+from trajcode.codecs.seam import Offer, Request, Rows, Stored
 from trajcode.columns import Categorical, Column, Columns, ColumnSpec, Steps
 from trajcode.container.schema import Schema
 from trajcode.roles import STEP_ROLES
@@ -26,20 +27,34 @@ def offer(request: Request) -> Offer:
         and _is_context(ColumnSpec.of(name, request.piece[name]))
     )
 
-    @functools.cache
-    def encode(start: int, stop: int) -> bytes:
+    def code(rows: Rows, threads: int, stands_for: int = 0) -> bytes:
         from trajcode.codecs.learned.sections import encode_columns
 
-        rows = slice(start, stop)
         given = {name: _context(column) for name, column in request.columns(reads, rows).items()}
-        threads = request.settings.threads if stop - start == request.rows else 1
-        *others, last = encode_columns(request.columns(names, rows), request.roles, given, threads)
+        columns = request.columns(names, rows)
+        *others, last = encode_columns(columns, request.roles, given, threads, stands_for)
         return b"".join([*map(sized, others), last])
 
-    def bits() -> float:
-        return 8 * sum(len(encode(rows.start, rows.stop)) for rows in request.blocks())
+    # A piece too short to sample is its own sample, and is then not coded again.
+    coded: dict[tuple[int, int], bytes] = {}
 
-    return Offer("learned", names, lambda rows, _: encode(rows.start, rows.stop), bits, reads)
+    @functools.cache
+    def bits() -> float:
+        blocks, threads = request.blocks(), request.settings.threads
+        row_bytes = sum(ColumnSpec.of(name, request.piece[name]).row_bytes for name in names)
+        count = sample_rows(request.rows, row_bytes)
+        # A sample cannot show what it costs to learn a large model.
+        modelled = request.settings.model is not None and request.roles.get("action") in names
+        if count < request.rows and not modelled:
+            block = blocks[0].stop
+            return 8 * estimate_bytes(request, count, lambda rows: len(code(rows, threads, block)))
+        coded.update({(rows.start, rows.stop): code(rows, threads) for rows in blocks})
+        return 8 * sum(map(len, coded.values()))
+
+    def encode(rows: slice, threads: int) -> bytes:
+        return coded.get((rows.start, rows.stop)) or code(rows, threads)
+
+    return Offer("learned", names, encode, bits, reads)
 
 
 def decode(stored: Stored, out: Steps) -> Columns:

@@ -6,6 +6,7 @@ variables of the block are then modelled together. docs/format-columns.md has th
 
 import sys
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,8 +46,19 @@ _THREADED_ROWS = 1 << 12
 _SHORT_ROWS, _SHORT_ALLOWANCE = 1 << 16, 1 << 21
 
 
-def encode_columns(columns: Columns, roles: Roles, given: Columns, threads: int = 1) -> list[bytes]:
-    """One section for each column. `given` holds other columns that the decoder will have."""
+class _Effort(NamedTuple):
+    block_rows: int
+    text_allowance: int
+    threads: int
+
+
+def encode_columns(
+    columns: Columns, roles: Roles, given: Columns, threads: int = 1, stands_for: int = 0
+) -> list[bytes]:
+    """One section for each column. `given` holds other columns that the decoder will have.
+
+    A sample that `stands_for` more rows is coded with the effort that those would get.
+    """
     rows, columns, given = row_count(columns), _opaque(columns), _opaque(given)
     allowance = _share_of_text(columns)
     if rows < _MIN_ROWS:
@@ -60,7 +72,8 @@ def encode_columns(columns: Columns, roles: Roles, given: Columns, threads: int 
 
     threads = threads if rows >= _THREADED_ROWS else 1
     forms = dict(zip(columns, ordered_map(reduce_column, columns.values(), threads), strict=True))
-    sections = _encode_forms(columns, forms, roles, given, allowance, threads)
+    effort = _Effort(max(rows, stands_for), allowance, threads)
+    sections = _encode_forms(columns, forms, roles, given, effort)
 
     # A form is only a guess. Where another may do better, the block is coded again.
     margin = 8 + sum(map(len, sections.values())) // 100
@@ -73,7 +86,7 @@ def encode_columns(columns: Columns, roles: Roles, given: Columns, threads: int 
     lengths = lengths if rows * sum(lengths.values()) <= MAX_LETTER_CELLS else {}
     spelled = {name: as_letters(columns[name], length) for name, length in lengths.items()}
     for others in filter(None, (failed, spelled)):
-        second = _encode_forms(columns, forms | others, roles, given, allowance, threads)
+        second = _encode_forms(columns, forms | others, roles, given, effort)
         sections = min(sections, second, key=lambda tried: sum(map(len, tried.values())))
     return list(sections.values())
 
@@ -127,16 +140,12 @@ def _share_of_text(columns: Columns) -> int:
 
 
 def _encode_forms(
-    columns: Columns,
-    alone: dict[str, Reduced],
-    roles: Roles,
-    given: Columns,
-    allowance: int,
-    threads: int,
+    columns: Columns, alone: dict[str, Reduced], roles: Roles, given: Columns, effort: _Effort
 ) -> dict[str, bytes]:
     from trajcode.codecs.learned.relate import relate
     from trajcode.codecs.learned.variables import encode_variables
 
+    block_rows, allowance, threads = effort
     related = [*map(as_plain, given.values()), *alone.values()]
     room = min(MAX_VARIABLES, MAX_CELLS // row_count(columns))
     relate([*given.values(), *columns.values()], related, len(given), room)
@@ -153,7 +162,7 @@ def _encode_forms(
         for role, name in roles.items()
         if name in known or (name in forms and len(forms[name].variables) == 1)
     }
-    coded = encode_variables(variables, len(known), role_variables, threads)
+    coded = encode_variables(variables, len(known), role_variables, threads, block_rows)
 
     def section(name: str) -> bytes:
         start = places[name] - len(known)

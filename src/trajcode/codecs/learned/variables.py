@@ -59,12 +59,12 @@ class _Coded(NamedTuple):
 
 
 def encode_variables(
-    variables: Sequence[Array], given: int, roles: Mapping[str, int], threads: int
+    variables: Sequence[Array], given: int, roles: Mapping[str, int], threads: int, block_rows: int
 ) -> list[bytes]:
     """A plan and a stream for each variable but the first `given`, which the decoder has."""
     if len(variables) == given:
         return []
-    block = _VariableCoder(variables, given, roles)
+    block = _VariableCoder(variables, given, roles, block_rows)
     coded = list(ordered_map(block.encode, block.chains, threads))
     viewed = {tap.variable for _, plan, _ in coded for tap in plan.taps if tap.view != View.VALUE}
     parts = []
@@ -76,12 +76,14 @@ def encode_variables(
 
 
 class _VariableCoder:
-    def __init__(self, variables: Sequence[Array], given: int, roles: Mapping[str, int]) -> None:
+    def __init__(
+        self, variables: Sequence[Array], given: int, roles: Mapping[str, int], block_rows: int
+    ) -> None:
         self.variables, self.roles = variables, roles
         self.rows = rows = len(variables[0])
         coded = range(given, len(variables))
-        self.thorough = rows * len(coded) <= _THOROUGH_CELLS
-        size = 2 * _SAMPLE_ROWS if self.thorough else min(max(rows // 16, 256), _SAMPLE_ROWS)
+        self.thorough = block_rows * len(coded) <= _THOROUGH_CELLS
+        size = 2 * _SAMPLE_ROWS if self.thorough else min(max(min(block_rows // 16, rows // 4), 256), _SAMPLE_ROWS)
         sample = self._sample(size)
         self.guesses = [*map(Plan.default, range(given)), *map(sample.choose_guess, coded)]
         sample.adopt(self.guesses)

@@ -1,0 +1,35 @@
+"""The size of many rows, judged from the size of a few."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from trajcode.codecs.seam import Request
+from trajcode.columns import Array
+
+# A sample is this share of the piece, held within these sizes.
+_SHARE, _LEAST_BYTES, _MOST_BYTES = 1 / 16, 1 << 18, 1 << 21
+_LEAST_ROWS = 128
+_LEAST_RUN, _MOST_RUNS = 32, 8
+
+
+def sample_rows(rows: int, row_bytes: int) -> int:
+    """How many rows to code for an estimate. It is all of them, if a sample would save little."""
+    size = min(max(rows * row_bytes * _SHARE, _LEAST_BYTES), _MOST_BYTES)
+    count = max(int(size) // max(row_bytes, 1), _LEAST_ROWS)
+    return rows if 4 * count > rows else count
+
+
+def estimate_bytes(request: Request, count: int, size_of: Callable[[Array], int]) -> float:
+    """The bytes of the piece, given those of any `count` of its rows.
+
+    Plans, dictionaries and learning are paid for once a block. So the rest of a block is charged
+    only what the second halves of the sample's runs add to the first halves.
+    """
+    spans = request.sample(count, min(count // _LEAST_RUN, _MOST_RUNS))
+    runs = np.array([np.arange(span.start, span.stop) for span in spans])
+    halves = runs[:, : runs.shape[1] // 2]
+    whole = size_of(runs.reshape(-1))
+    rate = (whole - size_of(halves.reshape(-1))) / (runs.size - halves.size)
+    rate = min(max(rate, 0), whole / runs.size)
+    return len(request.blocks()) * (whole - rate * runs.size) + rate * request.rows
