@@ -5,9 +5,12 @@ import logging
 import multiprocessing.util
 import os
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from trajcode.archive.buffer import StepBuffer
 from trajcode.archive.encoder import Encoder
@@ -15,12 +18,13 @@ from trajcode.archive.lock import WriteLock
 from trajcode.archive.reader import Reader
 from trajcode.atomic import sync_folder
 from trajcode.codecs.seam import Settings
-from trajcode.columns import Steps, row_count, take_rows
+from trajcode.columns import Array, Steps, row_count, take_rows
 from trajcode.container.index import ADVICE
+from trajcode.container.records import BLOCK, MEMBER
 from trajcode.container.sink import Sink
 from trajcode.episodes import begins_episode, last_step
 from trajcode.errors import CorruptError, InputError
-from trajcode.formats.contents import Piece
+from trajcode.formats.contents import Member, Piece
 from trajcode.formats.registry import table_steps
 from trajcode.mdp.source import Model
 from trajcode.parallel import thread_count
@@ -116,6 +120,27 @@ class Writer:
         self._buffer.accept(columns)
         self._admitted |= row_count(columns) > 0
 
+    def add_member(self, name: str, value: Array | bytes) -> None:
+        """Store an array or bytes beside the steps, at once. `Reader.members` gives it back.
+
+        A member is never replaced, so its name must not be among `member_names`.
+        """
+        self._require_open()
+        if not isinstance(name, str) or not isinstance(value, np.ndarray | bytes):
+            raise InputError("a member has a string as its name, and is a NumPy array or bytes")
+        if name in self.member_names:
+            raise InputError(f"{self.path} already has a member {name!r}")
+        with self._closing_if_torn():
+            self._encoder.add([Member(name, value)])
+        self.member_names.add(name)
+
+    @cached_property
+    def member_names(self) -> set[str]:
+        """The names of the file's members, with those that earlier writers stored."""
+        if not any(entry.kind == MEMBER for entry in self._encoder.sink.index.entries):
+            return set()
+        return {part.name for part in Reader(self.path).catalog.member_parts()}
+
     def flush(self) -> None:
         """Put every step appended so far on the disk."""
         self._require_open()
@@ -129,7 +154,7 @@ class Writer:
         with self._release:
             self._write_buffer()
             sink = self._encoder.sink
-            if not sink.index.entries:
+            if not any(entry.kind == BLOCK for entry in sink.index.entries):
                 self._encoder.add([Piece(dict(self._buffer.contents()))])
             # The index must not reach the disk before the blocks that it lists.
             os.fsync(self._file.fileno())
@@ -200,13 +225,20 @@ class Writer:
     def _write_buffer(self) -> None:
         if not len(self._buffer):
             return
-        columns, size = self._buffer.contents(), self._encoder.sink.size
+        columns = self._buffer.contents()
         if self._resumed_after is not None:
             self._resume(self._resumed_after, columns)
-        try:
+        with self._closing_if_torn():
             self._encoder.add([Piece(dict(columns))])
             self._last_step = {n: c.copy() for n, c in take_rows(columns, slice(-1, None)).items()}
             self._buffer.clear()
+        self._resumed_after = None
+
+    @contextlib.contextmanager
+    def _closing_if_torn(self) -> Iterator[None]:
+        size = self._encoder.sink.size
+        try:
+            yield
         except BaseException:
             # After a torn write the index would be wrong. The file stays as after a crash.
             if os.fstat(self._file.fileno()).st_size != size:
@@ -214,7 +246,6 @@ class Writer:
                 self._buffer.clear()
             self._size = size
             raise
-        self._resumed_after = None
 
     def _resume(self, before: Steps, columns: Steps) -> None:
         """A recording cut off in mid-episode has no flag to say so, but its chain breaks."""
