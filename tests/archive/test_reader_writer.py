@@ -13,6 +13,7 @@ from assertions import assert_same_steps, rows_of
 from conftest import exploring
 
 import trajcode as tc
+from trajcode.container.catalog import Catalog
 
 fork = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -73,17 +74,13 @@ def test_boundaries_come_from_flags_ids_or_breaks(marks, rule):
 
 def test_an_episode_decodes_only_its_blocks(tmp_path, log, monkeypatch):
     record(tmp_path / "a.trj", log)
-    decoded, decode = [], tc.Reader._open
-    monkeypatch.setattr(
-        tc.Reader,
-        "_open",
-        lambda self, block, *rest: decoded.append(block.first_step) or decode(self, block, *rest),
-    )
+    fetched, fetch = [], Catalog.block
+    monkeypatch.setattr(Catalog, "block", lambda self, k: fetched.append(k) or fetch(self, k))
     reader = tc.Reader(tmp_path / "a.trj")
     number = int(log["terminated"][:1100].sum())
     reader.episode(number)["state"][:] = -1
     assert reader.episode(number)["state"].min() >= 0
-    assert decoded == [1000]
+    assert fetched == [4, 7]  # The last block tells the columns of the file.
 
 
 def test_reopening_only_appends(tmp_path, taxi, log):

@@ -1,0 +1,123 @@
+"""Putting rows of several blocks together as one table."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from trajcode.archive.block_store import BlockStore
+from trajcode.archive.open_block import OpenBlock, as_items, copy_rows, empty_columns
+from trajcode.archive.selection import Selection
+from trajcode.codecs.seam import Rows
+from trajcode.columns import Array, ColumnSpec, Steps, concatenate, take_rows
+from trajcode.errors import LimitError
+from trajcode.formats.contents import Piece
+from trajcode.parallel import map_all
+
+#: The most that one call returns. Larger archives are read in ranges or block by block.
+MAX_READ_BYTES = 1 << 34
+
+
+class Share(NamedTuple):
+    """What one block gives to a table: some of its rows, and their places in the table."""
+
+    block: int
+    rows: Rows
+    places: Rows
+
+
+def shares_of(steps: Array, edges: Sequence[int] | Array) -> list[Share]:
+    """Sort steps by block, given the first step of each block and the end of the last."""
+    owners = np.searchsorted(edges, steps, "right") - 1
+    if owners.min() == (only := int(owners.max())):
+        return [Share(only, steps - edges[only], slice(0, len(steps)))]
+    order = np.argsort(owners, kind="stable")
+    cuts = np.flatnonzero(np.diff(owners[order])) + 1
+    return [
+        Share(owner := int(owners[places[0]]), steps[places] - edges[owner], places)
+        for places in np.split(order, cuts)
+    ]
+
+
+def gather(store: BlockStore, shares: list[Share], count: int, selection: Selection) -> Steps:
+    """The table of `count` rows that the shares make up. Blocks that are read in part stay open."""
+    if not shares:
+        return selection.pick({}, ())
+    table = _Gathering(store, shares, count, selection)
+    # Threads only hinder each other on a few scattered rows.
+    threads = store.threads if isinstance(shares[0].rows, slice) else 1
+    return table.finish(map_all(table.add, shares, threads))
+
+
+def in_places(parts: list[Steps], places: Sequence[Rows]) -> Steps:
+    """Join tables whose types may differ, with each one's rows at its places."""
+    joined = concatenate(parts)
+    if isinstance(places[0], slice):
+        return joined
+    order = np.argsort(np.concatenate(places))
+    return {name: copy_rows(column, order) for name, column in joined.items()}
+
+
+class _Gathering:
+    """Blocks whose columns are like those of the first are decoded straight into the result."""
+
+    def __init__(
+        self, store: BlockStore, shares: list[Share], count: int, selection: Selection
+    ) -> None:
+        self._store, self._shares, self._selection = store, shares, selection
+        self._count, self._threads = count, store.threads if len(shares) == 1 else 1
+        first = self._open(shares[0])
+        self._opened = {shares[0].block: first}
+        self._showing = store.showing
+        self._specs = first.needed(selection, self._showing)
+        self._roles, self._names = first.roles, first.specs
+        self._check_size(self._specs)
+        self._direct = not first.has_layout and not any(spec.categorical for spec in self._specs)
+        self._out = empty_columns(self._specs, count) if self._direct else {}
+
+    def add(self, share: Share) -> Steps | None:
+        """Put a share in its places, or else give its steps."""
+        block, steps = self._opened.pop(share.block, None) or self._open(share), None
+        specs = block.needed(self._selection, self._showing)
+        if not self._direct or block.has_layout or specs != self._specs:
+            self._check_size(specs)
+            steps = block.steps(share.rows, self._selection, self._showing)
+        elif len(self._shares) == 1:
+            block.fill(share.rows, self._out)
+        elif isinstance(share.places, slice):
+            block.fill(share.rows, take_rows(self._out, share.places))
+        else:
+            for name, column in block.peek(share.rows, list(self._out)).items():
+                as_items(self._out[name])[share.places] = as_items(np.asarray(column))
+        if self._is_part(share):
+            self._store.keep(share.block, block)
+        return steps
+
+    def finish(self, apart: list[Steps | None]) -> Steps:
+        if all(steps is None for steps in apart):
+            return self._shown(self._out)
+        places = [share.places for share in self._shares]
+        parts = [
+            self._shown(take_rows(self._out, rows)) if steps is None else steps
+            for steps, rows in zip(apart, places, strict=True)
+        ]
+        return in_places(parts, places)
+
+    def _shown(self, columns: Steps) -> Steps:
+        steps = self._showing.view(Piece(dict(columns), b"", self._roles))
+        return self._selection.pick(steps, self._names)
+
+    def _is_part(self, share: Share) -> bool:
+        steps = self._store.catalog.blocks[share.block].extent.steps
+        return not isinstance(share.rows, slice) or share.rows.stop - share.rows.start < steps
+
+    def _open(self, share: Share) -> OpenBlock:
+        shared = self._is_part(share)
+        return self._store.open(share.block, shared, None if shared else self._threads)
+
+    def _check_size(self, specs: list[ColumnSpec]) -> None:
+        if sum([spec.row_bytes for spec in specs]) * self._count > MAX_READ_BYTES:
+            raise LimitError(
+                f"{self._count:,} steps take more than {MAX_READ_BYTES:,} bytes: read fewer steps "
+                "or columns, or go through blocks()"
+            )
