@@ -15,54 +15,101 @@ from trajcode.columns import (
     row_count,
 )
 from trajcode.errors import InputError
-from trajcode.roles import Roles
+from trajcode.roles import STREAM, Roles, only_roles, paired_parts, role_parts
 
-_END_FLAGS = ("terminated", "truncated")
+_END_FLAGS = ("terminated", "truncated", "episode_end")
 FLAG_ROLES = (*_END_FLAGS, "episode_start")
 _TRUE_WORDS = ("true", "t", "yes", "y", "1", "1.0")
 _FALSE_WORDS = ("false", "f", "no", "n", "0", "0.0", "", "na", "n/a", "nan", "none", "null")
+_FIRST_WORDS = ("0", "0.0", "first", "steptype.first")  # dm_env's type of an episode's first step.
 
 
 def boundary_roles(roles: Roles) -> tuple[str, ...]:
     """The roles that decide where episodes begin."""
     if "episode_start" in roles:
         return ("episode_start",)
-    marks = tuple(role for role in ("episode", *_END_FLAGS) if role in roles)
+    if "episode_end" in roles:
+        return ("episode", "episode_end") if "episode" in roles else ("episode_end",)
+    if "step_type" in roles and "episode" not in roles:
+        return ("step_type",)
+    marks = tuple(role for role in ("episode", "terminated", "truncated") if role in roles)
     # One end flag alone may leave the other kind of ending unmarked, but the chain shows it.
     if "episode" not in roles and len(marks) < 2 and "state" in roles and "next_state" in roles:
         return (*marks, "state", "next_state")
     return marks
 
 
+def boundary_columns(roles: Roles) -> list[str]:
+    """The columns that `episode_starts` reads."""
+    return list(only_roles(roles, boundary_roles(roles)).values())
+
+
 def describe_boundaries(roles: Roles) -> str:
     """The rule of `episode_starts`, in words."""
     wording = {
         "episode_start": "where {episode_start} is set",
+        "step_type": "where {step_type} is FIRST",
         "episode": "where {episode} changes",
+        "episode_end": "after {episode_end}",
         "terminated": "after {terminated}",
         "truncated": "after {truncated}",
         "state": "where {state} differs from the {next_state} before it",
     }
-    names = {role: name.lstrip("\0") for role, name in roles.items()}
+    names = {role: _called(role_parts(roles, role)) for role in roles}
     rules = [wording[role].format(**names) for role in boundary_roles(roles) if role in wording]
-    return ", or ".join(rules) or "only at the first step"
+    rule = ", or ".join(rules) or "only at the first step"
+    return f"{rule}, within each stream of {names[STREAM]}" if STREAM in roles else rule
+
+
+def _called(parts: list[str]) -> str:
+    names = [name.lstrip("\0") for name in parts]
+    return " or ".join(names) if len(names) < 3 else f"{names[0]} … {names[-1]}"
 
 
 def episode_starts(columns: Mapping[str, Column], roles: Roles) -> Array:
-    """For each step, whether it begins an episode. The first always does."""
+    """For each row, whether it begins an episode, given the row before it. The first always does.
+
+    Where the rows mix several streams, `streams.in_stream_order` must come first.
+    """
     starts = np.zeros(row_count(columns), bool)
     for role in boundary_roles(roles):
         column = columns[roles[role]]
         if role == "episode_start":
             starts |= as_flags(column)
+        elif role == "step_type":
+            starts |= _is_first(column)
         elif role == "episode":
-            starts[1:] |= _differs(comparable(column)[1:], comparable(column)[:-1])
+            for name in role_parts(roles, role):
+                starts[1:] |= changes(columns[name])
         elif role in _END_FLAGS:
             starts[1:] |= as_flags(column)[:-1]
         elif role == "state":
-            starts[1:] |= _differs(expand(column)[1:], expand(columns[roles["next_state"]])[:-1])
+            starts[1:] |= chain_breaks(columns, roles, slice(None, -1), slice(1, None))
     starts[:1] = True
     return starts
+
+
+def changes(column: Column) -> Array:
+    """For each row but the first, whether it differs from the row before."""
+    return _differs(comparable(column)[1:], comparable(column)[:-1])
+
+
+def chain_breaks(
+    columns: Mapping[str, Column], roles: Roles, earlier: slice | Array, later: slice | Array
+) -> Array:
+    """For pairs of rows, whether the later's state differs from the earlier's next state."""
+    breaks = np.zeros(len(columns[roles["state"]][later]), bool)
+    for state, next_state in paired_parts(roles):
+        breaks |= _differs(expand(columns[state][later]), expand(columns[next_state][earlier]))
+    return breaks
+
+
+def _is_first(column: Column) -> Array:
+    if isinstance(column, Categorical):
+        return _is_first(column.values)[column.codes]
+    if column.dtype.kind in "USTO":
+        return _any_in_row(_is_among(column, _FIRST_WORDS))
+    return _any_in_row(column == 0) if column.dtype.kind in "iuf" else np.zeros(len(column), bool)
 
 
 def as_flags(column: Column) -> Array:
@@ -110,8 +157,7 @@ def _any_in_row(flags: Array) -> Array:
 
 def last_step(columns: Mapping[str, Column], stop: int, roles: Roles) -> Steps:
     """A copy of what `begins_episode` needs of the row before `stop`."""
-    names = [roles[role] for role in boundary_roles(roles)]
-    return {name: expand(columns[name][stop - 1 : stop]).copy() for name in names}
+    return {n: expand(columns[n][stop - 1 : stop]).copy() for n in boundary_columns(roles)}
 
 
 def begins_episode(

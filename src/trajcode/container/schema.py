@@ -4,19 +4,30 @@ import functools
 import json
 import math
 import warnings
-from typing import Any, NamedTuple
+from collections import Counter
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from trajcode.columns import MAX_BLOCK_BYTES, MAX_COLUMNS, Columns, ColumnSpec
 from trajcode.errors import CorruptError, InputError, LimitError
-from trajcode.roles import Roles
+from trajcode.roles import (
+    ROLES_WITH_PARTS,
+    STREAM,
+    Roles,
+    part_key,
+    role_of_key,
+    role_parts,
+    with_parts,
+)
 from trajcode.wire import Cursor, text, varint, varints
 
 _ROLE_IDS = {
     None: 0, "state": 1, "action": 2, "reward": 3, "next_state": 4, "terminated": 5, "truncated": 6,
-    "episode": 7, "episode_start": 8,
+    "episode": 7, "episode_start": 8, "episode_end": 9, "step_type": 10,
 }  # fmt: skip
+# This byte stands before the tag of a column that tells streams apart, whatever its other role.
+_STREAM_MARK = 11
 # Any other type is spelled out after a 0.
 _TYPE_CODES = {
     1: "?", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 6: "u1", 7: "<u2", 8: "<u4", 9: "<u8", 10: "<f2",
@@ -30,26 +41,44 @@ _MAX_DIMENSIONS = 31
 
 class SchemaColumn(NamedTuple):
     spec: ColumnSpec
-    role: str | None = None
-    walked: bool = False  # Only in a block of format 1, where it tells the column's group.
+    role: str | None = None  # Its key in `Roles`, which is `state#2` for a state's second part.
+    mark: Literal["", "walked", "streams"] = ""
+
+    @property
+    def walked(self) -> bool:
+        """Only in a block of format 1, where it tells the column's group."""
+        return self.mark == "walked"
+
+    @property
+    def tells_streams(self) -> bool:
+        return self.mark == "streams"
 
 
 Schema = tuple[SchemaColumn, ...]
 
 
 def schema_of(columns: Columns, roles: Roles) -> Schema:
-    role_of = {name: role for role, name in roles.items()}
-    return tuple([SchemaColumn(ColumnSpec.of(n, c), role_of.get(n)) for n, c in columns.items()])
+    streams = role_parts(roles, STREAM)
+    key_of = {name: key for key, name in roles.items() if role_of_key(key) != STREAM}
+    return tuple(
+        [
+            SchemaColumn(ColumnSpec.of(n, c), key_of.get(n), "streams" if n in streams else "")
+            for n, c in columns.items()
+        ]
+    )
 
 
 def roles_of(schema: Schema) -> Roles:
-    return {field.role: field.spec.name for field in schema if field.role}
+    streams = with_parts({STREAM: [field.spec.name for field in schema if field.tells_streams]})
+    return {field.role: field.spec.name for field in schema if field.role} | streams
 
 
 @functools.lru_cache(maxsize=64)
 def pack_schema(schema: Schema) -> bytes:
     parts: list[bytes] = []
-    for spec, role, walked in schema:
+    for spec, key, mark in schema:
+        role, walked = key and role_of_key(key), mark == "walked"
+        parts.append(bytes([_STREAM_MARK] * (mark == "streams")))
         tag = _ROLE_IDS[role] | _NAMED_AS_ROLE * (spec.name == role)
         tag |= _CATEGORICAL * spec.categorical | _SHAPED * bool(spec.shape) | _WALKED * walked
         parts += bytes([tag]), b"" if spec.name == role else text(spec.name), _pack_type(spec)
@@ -64,8 +93,11 @@ def pack_schema(schema: Schema) -> bytes:
 def unpack_schema(data: bytes) -> Schema:
     cursor = Cursor(data)
     fields: list[SchemaColumn] = []
+    parts: Counter[str | None] = Counter()
     while cursor.remaining and len(fields) < 4 * MAX_COLUMNS:
         tag = cursor.take(1)[0]
+        if tells_streams := tag == _STREAM_MARK:
+            tag = cursor.take(1)[0]
         if tag & _ROLE_MASK not in _ROLES:
             raise CorruptError(f"a column has the unknown role {tag & _ROLE_MASK}")
         role = _ROLES[tag & _ROLE_MASK]
@@ -80,10 +112,13 @@ def unpack_schema(data: bytes) -> Schema:
         spec = ColumnSpec(name, dtype, shape, bool(tag & _CATEGORICAL))
         if spec.categorical and (shape or dtype.kind not in "USTO"):
             raise CorruptError(f"the data is damaged: column {name!r} cannot be categorical")
-        fields.append(SchemaColumn(spec, role, bool(tag & _WALKED)))
+        key = role and part_key(role, parts[role])
+        parts[role] += 1
+        field = SchemaColumn(spec, key, "walked" if tag & _WALKED else "")
+        fields.append(field._replace(mark="streams") if tells_streams else field)
     cursor.finish()
-    roles = [field.role for field in fields if field.role]
-    if len({field.spec.name for field in fields}) < len(fields) or len(set(roles)) < len(roles):
+    shared = any(role and role not in ROLES_WITH_PARTS and n > 1 for role, n in parts.items())
+    if len({field.spec.name for field in fields}) < len(fields) or shared:
         raise CorruptError("the data is damaged: two columns have the same name or role")
     return tuple(fields)
 

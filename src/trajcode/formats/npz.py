@@ -23,14 +23,13 @@ from trajcode.formats.step_arrays import (
     EPISODE_START,
     join_fields,
     layout_member,
-    likeliest_steps,
-    nested_roles,
     plain,
     spans,
     split_fields,
     stored_layout,
 )
 from trajcode.formats.step_arrays import steps as steps
+from trajcode.formats.step_finding import FoundSteps, find_steps
 
 
 class _ZipEntry(NamedTuple):
@@ -55,16 +54,15 @@ class _ZipEntry(NamedTuple):
 def read(path: Path, threads: int) -> Iterator[Piece | Member]:
     with reading(path, "an .npz file"), zipfile.ZipFile(path) as archive:
         entries = _entries(archive)
-        count, starts = _find_steps(archive, entries)
-        episodes = 1 if starts is None else len(starts)
-        for place, entry in enumerate(entries):
-            shape = entry.parse().shape if entry.header else ()
-            if shape and shape[0] in (count, count + episodes):
-                entries[place] = entry._replace(extra_rows=shape[0] - count)
-        yield layout_member([archive.comment.decode("latin-1"), starts is not None, entries])
+        found = _find_steps(archive, entries)
+        entries = [
+            e._replace(extra_rows=found.extra_rows(e.parse().shape)) if e.header else e
+            for e in entries
+        ]
+        yield layout_member([archive.comment.decode("latin-1"), found.starts is not None, entries])
         pools = Gatherer()
         columns = [entry for entry in entries if entry.extra_rows is not None]
-        yield from _read_columns(archive, columns, count, starts, pools)
+        yield from _read_columns(archive, columns, found, pools)
         for entry in entries:
             if entry.extra_rows is None:
                 for value in _read_other(archive, entry):
@@ -95,35 +93,23 @@ def _array_header(stream: IO[bytes], size: int) -> bytes:
     return stream.read(length) if dtype.itemsize else b""
 
 
-def _find_steps(archive: zipfile.ZipFile, entries: list[_ZipEntry]) -> tuple[int, Array | None]:
-    """The number of steps; and each episode's first, if `indices` cuts them as in imitation."""
-    headers = {entry.name: entry.parse() for entry in entries if entry.header}
-    rows = {name: h.shape[0] for name, h in headers.items() if h.shape and 0 not in h.shape[1:]}
-    cuts = headers.get("indices")
-    if cuts and len(cuts.shape) == 1 and cuts.dtype.kind in "iu" and EPISODE_START not in headers:
-        count = rows.get("acts", 0)
-        if rows.get("obs") == count + cuts.shape[0] + 1:
-            with archive.open("indices.npy") as stream:
-                starts = np.append(0, npy_format.read_array(stream).astype(np.int64))
-            if np.all(np.diff(starts, append=count) > 0):
-                return count, starts
-    return rows[likeliest_steps(rows)[1]] if rows else 0, None
+def _find_steps(archive: zipfile.ZipFile, entries: list[_ZipEntry]) -> FoundSteps:
+    def load(name: str) -> Array:
+        with archive.open(f"{name}.npy") as stream:
+            return npy_format.read_array(stream)
+
+    return find_steps({e.name: e.parse().shape for e in entries if e.header}, load)
 
 
 def _read_columns(
-    archive: zipfile.ZipFile,
-    entries: list[_ZipEntry],
-    count: int,
-    starts: Array | None,
-    pools: Gatherer,
+    archive: zipfile.ZipFile, entries: list[_ZipEntry], found: FoundSteps, pools: Gatherer
 ) -> Iterator[Piece | Member]:
+    count, starts = found.steps, found.starts
     size = rows_within_block(sum(entry.parse().row_bytes for entry in entries))
     with ExitStack() as stack:
         readers = [_row_reader(stack.enter_context(archive.open(e.filename)), e) for e in entries]
         for low, high in list(spans(0, count, size)) or [(0, 0)]:
-            first = np.zeros(high - low, bool)
-            if starts is not None:
-                first[starts[slice(*np.searchsorted(starts, [low, high]))] - low] = True
+            first = found.start_marks(low, high)
             gaps = _gaps(first, low)
             last = gaps + np.arange(len(gaps))
             arrays = []
@@ -134,7 +120,7 @@ def _read_columns(
                     rows = np.delete(rows, last, axis=0)
                 arrays.append((entry.name, rows))
             columns = split_fields(arrays if starts is None else [*arrays, (EPISODE_START, first)])
-            yield Piece({**columns}, roles=nested_roles(columns), steps_after=count - high)
+            yield Piece({**columns}, steps_after=count - high, doubts=found.doubts)
         for entry, next_rows in zip(entries, readers, strict=True):
             if entry.extra_rows:
                 yield from pools.add(_last(entry), next_rows(1))

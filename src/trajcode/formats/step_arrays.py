@@ -1,8 +1,6 @@
-"""What the binary formats share: finding the steps among named arrays, and moving their rows."""
+"""What the binary formats share: moving the rows of named arrays into pieces and back."""
 
-import functools
 import json
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -21,7 +19,7 @@ from trajcode.columns import (
 )
 from trajcode.errors import InputError, expect
 from trajcode.formats.contents import Member, Members, Piece
-from trajcode.roles import STEP_ROLES, Roles, find_roles
+from trajcode.roles import Roles
 
 #: The column that is added where a file marks its episodes by its structure.
 EPISODE_START = "episode_start"
@@ -59,40 +57,9 @@ def gathered(runs: Iterable[Run], measure: Callable[[Run], tuple[int, int]]) -> 
         yield waiting
 
 
-def likeliest_steps(rows: Mapping[str, int], episodes: int = 1) -> tuple[tuple[int, ...], str]:
-    """The array that is likeliest to have one row a step, after its score.
-
-    The score is the number of arrays with a role that have its rows or, as observations may, one
-    more for each episode; the number that have just its rows; and the rows of all that fit it.
-    """
-    has_role = {name: _has_step_role(name.rpartition("/")[2]) for name in rows}
-    arrays = Counter(rows.values())
-    named = Counter(count for name, count in rows.items() if has_role[name])
-
-    def score(name: str) -> tuple[int, ...]:
-        count, longer = rows[name], rows[name] + episodes
-        cells = count * (arrays[count] + arrays[longer])
-        return (named[count] + named[longer]) * (count > 0), named[count] * (count > 0), cells
-
-    best = max(rows, key=lambda name: (score(name), has_role[name]))
-    return score(best), best
-
-
-@functools.lru_cache(maxsize=1024)
-def _has_step_role(name: str) -> bool:
-    return any(role in STEP_ROLES for role in find_roles([name]))
-
-
 def nested_roles(names: Iterable[str]) -> Roles:
-    """The roles, if the columns that have most of them lie under a prefix such as `data/`."""
-    folders: dict[str, dict[str, str]] = defaultdict(dict, {"": {}})
-    for name in names:
-        if not name.startswith(HIDDEN):
-            folder, _, leaf = name.rpartition("/")
-            folders[folder][leaf] = name
-    best = max(folders, key=lambda folder: len(find_roles(folders[folder])))
-    roles = find_roles(folders[best]) if best else {}
-    return {role: folders[best][leaf] for role, leaf in roles.items()}
+    """No hint is needed for columns under a prefix such as `data/`: `find_roles` looks there."""
+    return {}
 
 
 def split_fields(arrays: Iterable[tuple[str, Array]]) -> Steps:

@@ -5,16 +5,18 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from trajcode import sparse
 from trajcode.columns import Array, Steps, as_steps, row_count, suits_fixed_width
-from trajcode.episodes import as_flags, episode_starts
+from trajcode.episodes import as_flags, boundary_roles, episode_starts
 from trajcode.errors import InputError, LimitError
 from trajcode.mdp.model import MDP
-from trajcode.roles import STEP_ROLES, find_roles
+from trajcode.roles import STEP_ROLES, Roles, find_roles, paired_parts, role_parts
 
 _LABELLED = ("state", "action", "next_state")
 _LONGEST_TUPLE = 64
+_WIDEST_PART = 1024  # Wider rows are images, of which hardly two are alike.
 
 
 def role_columns(
@@ -22,7 +24,7 @@ def role_columns(
 ) -> Steps:
     """The columns that have a step role, under the role's name and one value a step.
 
-    If the log marks episodes by ids or start flags, `truncated` marks those that end unterminated.
+    If the log marks episodes in other ways, `truncated` marks those that end unterminated.
     With `one_state`, as for a bandit, the state may be absent.
     """
     steps = as_steps(table)
@@ -35,18 +37,10 @@ def role_columns(
             )
     found = {"state": np.zeros(row_count(steps), np.int64)}
     for role in STEP_ROLES:
-        if role in roles:
-            column = steps[roles[role]]
-            whole = column.dtype.kind in "biu" and role in _LABELLED
-            if whole and len(column) < column.size <= _LONGEST_TUPLE * len(column):
-                column = _tuple_labels(column)
-            if column.size != len(column):
-                raise InputError(
-                    f"column {roles[role]!r} holds vectors that are not discrete {role}s"
-                )
-            flat = column.reshape(len(column))
-            found[role] = as_flags(flat) if role in ("terminated", "truncated") else flat
-    if "episode" in roles or "episode_start" in roles:
+        if parts := _parts_in_order(roles, role):
+            column = _one_value_a_step(role, {name: steps[name] for name in parts})
+            found[role] = as_flags(column) if role in ("terminated", "truncated") else column
+    if not set(boundary_roles(roles)) <= set(STEP_ROLES):
         ends = np.zeros(len(found["state"]), bool)
         ends[:-1] = episode_starts(steps, roles)[1:]
         if "terminated" in found:
@@ -55,11 +49,59 @@ def role_columns(
     return found
 
 
-def _tuple_labels(column: Array) -> Array:
-    """Rows of whole numbers, such as Blackjack's states, as labels like "(14, 3, 0)"."""
-    table = column.reshape(len(column), -1)
-    first, kind = sparse.group_rows(list(table.T))
-    return np.array([str(tuple(row)) for row in table[first].tolist()])[kind]
+def _parts_in_order(roles: Roles, role: str) -> list[str]:
+    """A role's columns. Those of the next state follow the state's, to give the same labels."""
+    parts, pairs = role_parts(roles, role), paired_parts(roles)
+    return [later for _, later in pairs] if role == "next_state" and pairs else parts
+
+
+def _one_value_a_step(role: str, parts: Steps) -> Array:
+    column = next(iter(parts.values()))
+    if len(parts) == 1 and math.prod(column.shape[1:]) == 1:
+        return column.reshape(len(column))
+    for name, column in parts.items():
+        if role not in _LABELLED or not _is_discrete(column):
+            values = "values" if column.ndim == 1 else "vectors"
+            raise InputError(f"column {name!r} holds {values} that are not discrete {role}s")
+    return _tuple_labels([c.reshape(len(c), math.prod(c.shape[1:])) for c in parts.values()])
+
+
+def _is_discrete(column: Array) -> bool:
+    if not 0 < math.prod(column.shape[1:]) <= _WIDEST_PART:
+        return False
+    if column.dtype.kind == "f":
+        return bool(
+            (np.isnan(column) | ((column == np.trunc(column)) & (abs(column) < 2**53))).all()
+        )
+    return column.dtype.kind in "biuUSTO"
+
+
+def _tuple_labels(parts: list[Array]) -> Array:
+    """Rows of discrete values, such as Blackjack's states, as labels like "(14, 3, 0)".
+
+    A wide part, such as a small grid, shows as a hash. A row with a NaN has an empty label.
+    """
+    missing = np.zeros(len(parts[0]), bool)
+    tables, keys = [], []
+    for part in parts:
+        if part.dtype.kind == "f":
+            missing |= np.isnan(part).any(axis=1)
+            part = np.nan_to_num(part).astype(np.int64)
+        if part.dtype.kind in "USTO":
+            part = as_text(part.reshape(-1)).reshape(part.shape)
+        if part.shape[1] > _LONGEST_TUPLE:
+            part = np.array([_hash(row) for row in part], str)[:, None]
+        tables.append(part)
+        keys += [np.unique(c, return_inverse=True)[1] if c.dtype.kind == "U" else c for c in part.T]
+    first, kind = sparse.group_rows(keys)
+    cells = zip(*[column[first].tolist() for table in tables for column in table.T], strict=True)
+    labels = as_text(np.array([*map(str, cells), ""], object))
+    return labels[np.where(missing, -1, kind)]
+
+
+def _hash(row: Array) -> str:
+    data = str(row.tolist()).encode() if row.dtype.kind == "U" else row.astype("<i8").tobytes()
+    return xxhash.xxh3_64_hexdigest(data)
 
 
 def to_indices(mdp: MDP, table: Any, named: Mapping[str, str] | None = None) -> Steps:

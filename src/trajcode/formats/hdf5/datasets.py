@@ -35,7 +35,6 @@ from trajcode.formats.step_arrays import (
     gathered,
     join_fields,
     layout_member,
-    nested_roles,
     plain,
     spans,
     split_fields,
@@ -192,7 +191,7 @@ def _read_steps(
         columns |= {name: _as_text(arrays[name]) for name in dtypes if dtypes[name].kind == "T"}
         left -= row_count(columns)
         batch.clear()
-        yield Piece(columns, roles=nested_roles(columns), steps_after=left)
+        yield Piece(columns, steps_after=left)
 
 
 def _joined(batch: list[_GroupRows], name: str, dtype: np.dtype[Any]) -> Array:

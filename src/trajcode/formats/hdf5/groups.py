@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trajcode.formats.hdf5.tree import Node, split_name
-from trajcode.formats.step_arrays import likeliest_steps
+from trajcode.formats.step_finding import likeliest_steps
 
 
 class EpisodeGroup(NamedTuple):
