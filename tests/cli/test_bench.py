@@ -7,7 +7,8 @@ import pytest
 
 import trajcode as tc
 from trajcode.studies import bench
-from trajcode.studies.peers import PEERS, YARDSTICK
+from trajcode.studies.arrangements import without_copies
+from trajcode.studies.peers import YARDSTICK
 
 
 def results(output):
@@ -31,8 +32,10 @@ def test_a_model_is_measured_beside_its_entropy(run):
     steps, ours = source.sample(20_000, seed=0), rows["trajcode, ans"]
     assert json.loads(output.stdout)["entropy"] == tc.information(source, steps) / 20_000
     assert ours["bytes"] == len(tc.encode(steps, source, "ans"))
-    assert ours["bytes"] - ours["model_bytes"] == len(tc.encode(steps, source, embed=False))
-    peers = [rows[peer.name]["bytes"] for peer in PEERS if peer.installed]
+    assert next(iter(rows)) == "trajcode"
+    assert rows["trajcode"]["bytes"] == len(tc.encode(steps, source))
+    assert rows["trajcode, detached"]["bytes"] == len(tc.encode(steps, source, embed=False))
+    peers = [rows[peer.name]["bytes"] for peer in bench.peers_for(steps) if peer.installed]
     assert rows["trajcode, no model"]["bytes"] < min(peers)
     assert Path("b.html").read_text().count("<img") == 2
 
@@ -50,6 +53,18 @@ def test_a_file_with_text_vectors_and_images(run):
     assert rows["trajcode, whole file"]["bytes"] == tc.encode_file("log.npz").stat().st_size
     assert rows["xz -6"]["bytes"] <= len(lzma.compress(Path("log.npz").read_bytes()))
     assert "gzip" not in run("bench", "log.npz", "--peer", "xz").stdout
+
+
+def test_each_kind_of_data_has_its_own_peers_and_no_copies():
+    random = np.random.default_rng(0)
+    frames = random.integers(9, size=(24, 32, 32), dtype=np.uint8)
+    stacks = np.stack([frames[k : k + 21] for k in range(4)], axis=1)
+    steps = {"obs": stacks[:-1], "next_obs": stacks[1:]}
+    assert np.array_equal(*without_copies(steps).values(), frames[3:-1])
+    peers = {peer.name: peer for peer in bench.peers_for(steps)}
+    assert "pcodec" not in peers
+    assert bench.measure_peer(peers["xz -6"], steps).bytes == len(lzma.compress(frames[3:-1]))
+    assert "pcodec" in [peer.name for peer in bench.peers_for({"obs": random.random((50, 2))})]
 
 
 def test_a_peer_that_loses_data_is_caught():

@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 
 HEADERS = ("coder", "layout", "bytes", "bits a step", "without model", "encode", "decode")
 _METHOD = (
-    "Speeds are millions of steps a second on one thread. Every round trip was checked. Peers are "
-    "not charged for laying the columns out, nor for names and types."
+    "The first row is the default call. Speeds are steps a second on one thread. "
+    "Every round trip was checked. Peers are not charged for laying the columns out, nor for names "
+    "and types."
 )
 
 
@@ -61,29 +62,27 @@ def command(
     from trajcode.cli.model_argument import input_files
     from trajcode.columns import row_count
     from trajcode.mdp.source import Source
-    from trajcode.studies.bench import contests
+    from trajcode.studies.bench import contests, peers_for
     from trajcode.studies.peers import PEERS
     from trajcode.theory.information import information
 
-    picks = [
-        [p for p in PEERS if p.name.lower().startswith(name.lower())] for name in chosen or [""]
-    ]
+    picks = [[p for p in PEERS if p.name.lower().startswith(name.lower())] for name in chosen]
     if not all(picks):
         raise click.UsageError(f"the peers are {'; '.join(peer.name for peer in PEERS)}")
-    peers = [peer for peer in PEERS if any(peer in pick for pick in picks)]
     inputs = input_files(subject, model, policy)
     page = HtmlReport(f"Compression of {subject}", report, force, inputs) if report else None
     log, known, file = _load(subject, model, policy, discount, steps, seed)
     entropy = (
         information(known, log) / max(row_count(log), 1) if isinstance(known, Source) else None
     )
+    peers = [p for p in PEERS if any(p in pick for pick in picks)] if chosen else peers_for(log)
     absent = [peer.name for peer in peers if not peer.installed]
     jobs, results = list(contests(log, known, file, [p for p in peers if p.installed])), []
     with progress("Measuring") as advance:
         for job in jobs:
             results.append(job())
             advance(len(results) / len(jobs))
-    results.sort(key=lambda result: result.bytes)
+    results[1:] = sorted(results[1:], key=lambda result: result.bytes)  # The default call leads.
     summary = f"{row_count(log):,} steps"
     summary += "." if entropy is None else f"; −log₂ p is {entropy:.4f} bits a step."
     notes = [_METHOD] + [f"Not installed: {', '.join(absent)}."] * bool(absent)
@@ -148,11 +147,15 @@ def _is_log(path: Path) -> bool:
 def table_row(result: "Result") -> tuple[str, ...]:
     bare = result.model_bytes and f"{8 * (result.bytes - result.model_bytes) / result.steps:.4f}"
     sizes = f"{result.bytes:,}", f"{result.bits_per_step:.4f}", bare or ""
-    rates = (
-        f"{rate:.3g}" if rate < 100 else f"{rate:.0f}"
-        for rate in (result.encode_rate, result.decode_rate)
-    )
+    rates = (speed_text(1e6 * rate) for rate in (result.encode_rate, result.decode_rate))
     return result.name, result.layout, *sizes, *rates
+
+
+def speed_text(steps_a_second: float) -> str:
+    """Three digits, with k for thousands and M for millions."""
+    rounded = float(f"{steps_a_second:.3g}")
+    size, unit = (1e6, " M") if rounded >= 1e6 else (1e3, " k") if rounded >= 1e3 else (1, "")
+    return f"{rounded / size:g}{unit}"
 
 
 def draw(axes: "Axes", results: "list[Result]", direction: str, entropy: float | None) -> None:

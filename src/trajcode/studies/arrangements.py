@@ -6,6 +6,47 @@ from trajcode.columns import Array, Steps
 
 # A column with more features than this, such as an image, stays in one piece.
 _MOST_FEATURES = 64
+# The rows on which the kind of a column is judged.
+_SAMPLE_ROWS = 256
+_LEAST_PIXELS = 1024
+
+DISCRETE, CONTINUOUS, FRAMES = "discrete", "continuous", "frames"
+
+
+def kind_of(steps: Steps) -> str:
+    """The kind of data that a log is mostly made of, which decides who its strongest peers are."""
+    columns = [column[:: len(column) // _SAMPLE_ROWS + 1] for column in steps.values()]
+    if any(c.ndim > 2 and c[:1].size >= _LEAST_PIXELS for c in columns):
+        return FRAMES
+    floats = (c for c in columns if c.dtype.kind == "f" and c.size)
+    return CONTINUOUS if any(len(np.unique(c)) > len(c) // 2 for c in floats) else DISCRETE
+
+
+def without_copies(steps: Steps) -> Steps:
+    """The log as a careful user would store it: no next states, and one frame of each stack.
+
+    This drops each episode's last observation, for which a peer is therefore not charged.
+    """
+    bare: Steps = {}
+    for name, column in steps.items():
+        if any(_follows(column, earlier) for earlier in steps.values() if earlier is not column):
+            continue
+        for axis in (1, column.ndim - 1) if column.ndim > 3 else ():
+            stack = np.moveaxis(column, axis, 1)
+            if stack.shape[1] > 1 and _follows(stack[:, 1:], stack[:, :-1]):
+                column = stack[:, -1]
+                break
+        bare[name] = column
+    return bare
+
+
+def _follows(later: Array, earlier: Array) -> bool:
+    """Whether most rows of one column are the next rows of the other, but not its own rows."""
+    if (later.shape, later.dtype) != (earlier.shape, earlier.dtype) or later.dtype.hasobject:
+        return False
+    rows = np.arange(0, len(later) - 1, len(later) // _SAMPLE_ROWS + 1)
+    ahead, level = (sum(map(np.array_equal, later[rows], earlier[rows + k])) for k in (1, 0))
+    return ahead > max(0.8 * len(rows), level)
 
 
 def features(steps: Steps) -> list[Array]:

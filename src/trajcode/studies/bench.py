@@ -8,19 +8,19 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from trajcode.api import decode, decode_file, encode, encode_file, load_steps
 from trajcode.archive.summary import info
+from trajcode.codecs.seam import CODERS
 from trajcode.columns import Array, Steps, row_count, same_steps, take_rows
 from trajcode.errors import InputError, TrajcodeError
 from trajcode.formats.npy import raw
-from trajcode.mdp.model import MDP
 from trajcode.mdp.source import Model, Source
 from trajcode.studies import arrangements
-from trajcode.studies.peers import Peer
+from trajcode.studies.peers import PEERS, YARDSTICK, Peer
 
 Outcome = TypeVar("Outcome")
 
@@ -32,6 +32,8 @@ _LAYOUTS: dict[str, Callable[[Steps], list[Array]]] = {
 }
 # A peer's layout is the one that comes out smallest on about this many bytes of columns.
 _TRIAL_BYTES = 1 << 21
+#: The name of the call that users make, with no options.
+DEFAULT = "trajcode"
 
 
 class RoundTripError(TrajcodeError):
@@ -78,20 +80,16 @@ def best_time(job: Callable[[], Outcome], runs: int | None = None) -> tuple[floa
 
 
 def measure_trajcode(
-    steps: Steps, model: Model | None = None, coder: str | None = None, threads: int = 1
+    steps: Steps, model: Model | None = None, name: str = DEFAULT, threads: int = 1, **options: Any
 ) -> Result:
-    """With a model the file is timed detached, and the model's bytes are then added."""
-    write = functools.partial(encode, steps, model, coder, embed=False, threads=threads)
+    """The very call `encode(steps, model, **options)`, and `decode` of what it gives."""
+    write = functools.partial(encode, steps, model, threads=threads, **options)
     decode(write(), model, threads)  # This builds tables and loads kernels, off the clock.
     encode_seconds, data = best_time(write)
     decode_seconds, decoded = best_time(lambda: decode(data, model, threads))
-    route = "policy learned" if isinstance(model, MDP) else coder or "ans"
-    name = f"trajcode, {route if model else 'no model'}"
     _require(name, same_steps(decoded, steps))
-    whole = info(data if model is None else encode(steps, model, coder or "ans"))
-    model_bytes = whole.file_bytes - len(data) if model else whole.model_bytes or None
-    times = encode_seconds, decode_seconds
-    return Result(name, "as they are", row_count(steps), whole.file_bytes, *times, model_bytes)
+    times, model_bytes = (encode_seconds, decode_seconds), info(data).model_bytes or None
+    return Result(name, "as they are", row_count(steps), len(data), *times, model_bytes)
 
 
 def measure_file(path: Path, steps: Steps) -> Result:
@@ -111,14 +109,17 @@ def measure_file(path: Path, steps: Steps) -> Result:
 
 def measure_peer(peer: Peer, steps: Steps, file: Path | None = None) -> Result:
     """Laying the log out is not timed, and its names, types and shapes are not counted."""
-    count = row_count(steps)
+    count, kind = row_count(steps), arrangements.kind_of(steps)
+    bare = kind != arrangements.DISCRETE and peer is not YARDSTICK
+    steps = arrangements.without_copies(steps) if bare else steps
+    ways = ("as they are",) if kind == arrangements.FRAMES else peer.layouts
 
     def laid_out(layout: str, rows: int) -> list[Array]:
         if layout == "file" and file:
             return [np.fromfile(file, np.uint8, math.ceil(file.stat().st_size * rows / count))]
         return [array for array in _LAYOUTS[layout](take_rows(steps, slice(rows))) if array.size]
 
-    layout, *others = (layout for layout in peer.layouts if layout != "file" or file)
+    layout, *others = (layout for layout in ways if layout != "file" or file)
     if others:
         size = max(sum(column.nbytes for column in steps.values()), _TRIAL_BYTES)
         trial = math.ceil(count * _TRIAL_BYTES / size)
@@ -130,6 +131,7 @@ def measure_peer(peer: Peer, steps: Steps, file: Path | None = None) -> Result:
     decode_seconds, unpacked = best_time(lambda: peer.unpack(parts, arrays))
     pairs = zip(unpacked, arrays, strict=True)
     _require(peer.name, all(np.array_equal(np.frombuffer(a, np.uint8), raw(b)) for a, b in pairs))
+    layout += ", no copies" * (bare and layout != "file")
     return Result(peer.name, layout, count, sum(map(len, parts)), encode_seconds, decode_seconds)
 
 
@@ -139,20 +141,32 @@ def contests(
     """The measurements to take. `file`, if given, holds exactly these steps."""
     if not any(column.size for column in steps.values()):
         raise InputError("there are no steps to measure")
+    if (
+        model is not None
+        and not info(encode(take_rows(steps, slice(1)), model, embed=False)).models
+    ):
+        raise InputError("the model does not fit the log's columns")
+    ours = functools.partial(functools.partial, measure_trajcode, steps)
+    yield ours(model)
+    yield ours(model, "trajcode, fast", fast=True)
     if model is not None:
-        if not info(encode(take_rows(steps, slice(1)), model, embed=False)).models:
-            raise InputError("the model does not fit the log's columns")
-        yield functools.partial(measure_trajcode, steps, model)
+        yield ours(model, "trajcode, detached", embed=False)
+        yield ours(None, "trajcode, no model")
     if isinstance(model, Source):
-        yield functools.partial(measure_trajcode, steps, model, "huffman")
-        if importlib.util.find_spec("constriction"):
-            yield functools.partial(measure_trajcode, steps, model, "arithmetic")
-        yield functools.partial(measure_trajcode, steps, model.mdp)
-    yield functools.partial(measure_trajcode, steps)
+        yield ours(model.mdp, "trajcode, policy learned", coder="ans")
+        for coder in CODERS:
+            if coder != "arithmetic" or importlib.util.find_spec("constriction"):
+                yield ours(model, f"trajcode, {coder}", coder=coder)
     if file:
         yield functools.partial(measure_file, file, steps)
     for peer in peers:
         yield functools.partial(measure_peer, peer, steps, file)
+
+
+def peers_for(steps: Steps) -> list[Peer]:
+    """The fair rivals on this kind of data."""
+    kind = arrangements.kind_of(steps)
+    return [peer for peer in PEERS if kind in peer.kinds]
 
 
 def _require(name: str, came_back: bool) -> None:

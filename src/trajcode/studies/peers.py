@@ -19,9 +19,12 @@ import zstandard
 from trajcode.columns import Array
 from trajcode.errors import import_extra
 from trajcode.formats.npy import raw
+from trajcode.studies import video
+from trajcode.studies.arrangements import CONTINUOUS, DISCRETE, FRAMES
 
 #: The layouts of plain bytes; "file" is the user's file as it is.
 BYTE_LAYOUTS = ("narrow columns", "packed rows", "file")
+_ALL_KINDS = (DISCRETE, CONTINUOUS, FRAMES)
 
 
 class Peer(NamedTuple):
@@ -32,6 +35,7 @@ class Peer(NamedTuple):
     pack: Callable[[list[Array]], list[bytes]]
     unpack: Callable[[list[bytes], list[Array]], list[Any]]
     installed: bool = True
+    kinds: tuple[str, ...] = (DISCRETE, CONTINUOUS)  # The data that it is a fair rival on.
 
 
 def _of_bytes(
@@ -39,18 +43,38 @@ def _of_bytes(
     compress: Callable[[memoryview], bytes],
     decompress: Callable[[bytes], bytes],
     layouts: tuple[str, ...] = BYTE_LAYOUTS,
+    kinds: tuple[str, ...] = (DISCRETE, CONTINUOUS),
 ) -> Peer:
     return Peer(
         name,
         layouts,
         lambda arrays: [compress(raw(array)) for array in arrays],
         lambda parts, _: [decompress(part) for part in parts],
+        kinds=kinds,
     )
 
 
 def _zstd(level: int, name: str, layouts: tuple[str, ...] = BYTE_LAYOUTS) -> Peer:
     compressor, decompressor = zstandard.ZstdCompressor(level), zstandard.ZstdDecompressor()
     return _of_bytes(name, compressor.compress, decompressor.decompress, layouts)
+
+
+def _long_zstd() -> Peer:
+    """A window of 128 MiB, in which it finds frames that came long before."""
+    settings = zstandard.ZstdCompressionParameters.from_level(15, window_log=27, enable_ldm=True)
+    compress = zstandard.ZstdCompressor(compression_params=settings).compress
+    return _of_bytes("zstd -15 --long", compress, zstandard.decompress, kinds=(FRAMES,))
+
+
+def _video(name: str, codec: str) -> Peer:
+    return Peer(
+        name,
+        ("as they are",),
+        lambda arrays: [video.pack(array, codec) for array in arrays],
+        lambda parts, arrays: list(map(video.unpack, parts, arrays)),
+        importlib.util.find_spec("av") is not None,
+        (FRAMES,),
+    )
 
 
 def _ppmd(order: int) -> Peer:
@@ -64,6 +88,7 @@ def _ppmd(order: int) -> Peer:
         lambda arrays: [library().compress(bytes(raw(array)), **options) for array in arrays],
         lambda parts, _: [library().decompress(part, **options) for part in parts],
         importlib.util.find_spec("pyppmd") is not None,
+        (DISCRETE,),
     )
 
 
@@ -135,15 +160,16 @@ def _zpaq_unpack(parts: list[bytes], arrays: list[Array]) -> list[Any]:
 
 
 #: The yardstick of speed: zstd -3 on the very columns that trajcode is given.
-YARDSTICK = _zstd(3, "zstd -3, same columns", ("as they are",))
+YARDSTICK = _zstd(3, "zstd -3, same columns", ("as they are",))._replace(kinds=_ALL_KINDS)
 PPMD = _ppmd(6)
 PEERS = (
     YARDSTICK,
-    _zstd(3, "zstd -3"),
+    _zstd(3, "zstd -3")._replace(kinds=_ALL_KINDS),
+    _long_zstd(),
     _zstd(19, "zstd -19"),
     _of_bytes("gzip -6", lambda data: gzip.compress(data, 6), gzip.decompress),
     _of_bytes("bzip2 -9", bz2.compress, bz2.decompress),
-    _of_bytes("xz -6", lzma.compress, lzma.decompress),
+    _of_bytes("xz -6", lzma.compress, lzma.decompress, kinds=_ALL_KINDS),
     _of_bytes(
         "xz -9e", lambda data: lzma.compress(data, preset=9 | lzma.PRESET_EXTREME), lzma.decompress
     ),
@@ -153,4 +179,6 @@ PEERS = (
     PPMD,
     _ppmd(12),
     Peer("zpaq -5", BYTE_LAYOUTS, _zpaq_pack, _zpaq_unpack, shutil.which("zpaq") is not None),
+    _video("FFV1", "ffv1"),
+    _video("x264, lossless", "libx264"),
 )
