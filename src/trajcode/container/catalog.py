@@ -1,16 +1,16 @@
 """An open archive's records, fetched and checked but not decoded."""
 
-import os
 from collections.abc import Iterator
 
 from trajcode.container.block import Block
 from trajcode.container.index import ADVICE, Entry, Index
 from trajcode.container.parts import Part
 from trajcode.container.records import BLOCK, MEMBER, MODEL, Storage
+from trajcode.container.records import Archive as Archive
 from trajcode.errors import CorruptError
-from trajcode.wire import Buffer
 
-Archive = Buffer | str | os.PathLike[str]
+# So much of a member's record holds its name, however long.
+_HEAD_BYTES = 1 << 18
 
 
 class Catalog:
@@ -49,6 +49,14 @@ class Catalog:
 
     def member_parts(self) -> Iterator[Part]:
         return (Part.unpack(self.payload(e)) for e in self.index.entries if e.kind == MEMBER)
+
+    def member_heads(self) -> Iterator[tuple[Part, Entry]]:
+        """The parts without their content. A large one is checked only when `payload` reads it."""
+        for entry in self.index.entries:
+            if entry.kind == MEMBER:
+                large = entry.size > _HEAD_BYTES
+                top = self.storage.peek(entry.offset, _HEAD_BYTES) if large else self.payload(entry)
+                yield Part.unpack(top)._replace(content=b""), entry
 
 
 def describe(entry: Entry) -> str:

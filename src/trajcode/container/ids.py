@@ -10,7 +10,10 @@ from trajcode.errors import CorruptError
 FINGERPRINT_BYTES = 8
 
 #: What was encoded. "arrays" is a mapping in memory.
-FORMAT_IDS = {"arrays": 0, "csv": 1, "tsv": 2, "npz": 3, "parquet": 4, "hdf5": 5, "minari": 6}
+FORMAT_IDS = {
+    "arrays": 0, "csv": 1, "tsv": 2, "npz": 3, "parquet": 4, "hdf5": 5, "minari": 6, "folder": 7,
+    "jsonl": 8, "zarr": 9, "npy": 10,
+}  # fmt: skip
 
 #: A block's model is given and in the file, given and kept apart, or fitted to the steps.
 ORIGIN_IDS = {"embedded": 0, "detached": 1, "fitted": 2}

@@ -1,13 +1,15 @@
 """The frame of a .trj file: a signature, and then records that each carry a checksum."""
 
 import copy
+import io
 import itertools
 import os
 import re
+import threading
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from trajcode.columns import MAX_BLOCK_BYTES
 from trajcode.errors import CorruptError, InputError, LimitError
@@ -26,6 +28,9 @@ _MARKER = b"\xf7\x8d"
 _RECORD_START = re.compile(_MARKER + b"[BMXZ]")
 _LONGEST_HEAD = 8
 _WINDOW = 1 << 20
+
+#: An archive's bytes, its path, or a binary file that is open for reading.
+Archive = Buffer | str | os.PathLike[str] | BinaryIO
 
 
 class Record(NamedTuple):
@@ -46,15 +51,46 @@ def framed_size(payload_size: int) -> int:
     return len(_MARKER) + 1 + len(varint(payload_size)) + payload_size + 4
 
 
+class _OpenFile:
+    """A user's file object, from the position that it had."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._start, self._lock = file, file.tell(), threading.Lock()
+        file.seek(0, os.SEEK_END)
+        self.size = file.tell() - self._start
+        # A forked process would share the position of a system's file, so that is not used.
+        plain = isinstance(getattr(file, "raw", file), io.FileIO)
+        self._by_descriptor = plain and hasattr(os, "pread")
+
+    def read(self, offset: int, size: int) -> bytes:
+        if getattr(self._file, "closed", False):
+            raise InputError("the archive's file was closed while it was being read")
+        parts, at = [], self._start + offset
+        while size > 0 and (part := self._some(at, size)):
+            parts.append(part)
+            at, size = at + len(part), size - len(part)
+        return b"".join(parts)
+
+    def _some(self, at: int, size: int) -> bytes:
+        if self._by_descriptor:
+            return os.pread(self._file.fileno(), size, at)
+        with self._lock:
+            self._file.seek(at)
+            return self._file.read(size)
+
+
 class Storage:
     """The bytes of an archive, in memory or in a file, as long as they were when it was opened.
 
-    A file is opened for each read, so threads and forked processes share no position in it.
+    A path is opened for each read, so threads and forked processes share no position in it.
     """
 
-    def __init__(self, source: Buffer | str | os.PathLike[str]) -> None:
+    def __init__(self, source: Archive) -> None:
         self.path: Path | None = None
+        self._file: _OpenFile | None = None
         self._start = 0
+        if hasattr(source, "read") and not isinstance(source, os.PathLike):
+            source = _bytes_unless_seekable(source)  # type: ignore[arg-type]
         if isinstance(source, bytes | bytearray | memoryview):
             self._memory, self.name = memoryview(source).cast("B"), "the data"
             self.size = len(self._memory)
@@ -66,8 +102,13 @@ class Storage:
                 )
             self._identity = self.path.stat()
             self.size = self._identity.st_size
+        elif hasattr(source, "read"):
+            self._file, self.name = _OpenFile(source), "the file"
+            self.size = self._file.size
         else:
-            raise InputError(f"an archive is bytes or a path, not {type(source).__name__}")
+            raise InputError(
+                f"an archive is bytes, a path or a binary file, not {type(source).__name__}"
+            )
 
     def part(self, start: int, stop: int) -> "Storage":
         """Some of these bytes, as if they were the whole."""
@@ -87,6 +128,8 @@ class Storage:
 
     def read(self, offset: int, size: int) -> memoryview:
         offset, size = self._start + offset, max(min(size, self.size - offset), 0)
+        if self._file is not None:
+            return memoryview(self._file.read(offset, size))
         if self.path is None:
             return self._memory[offset : offset + size]
         with self.path.open("rb") as file:
@@ -122,6 +165,11 @@ class Storage:
             return None
         return Record(data[2], offset, size, data[start:-4])
 
+    def peek(self, offset: int, size: int) -> memoryview:
+        """The payload that lies in the first `size` bytes of the record here. It is not checked."""
+        data = self.read(offset, size)
+        return data[_measure(data)[0] :]
+
     def declared_size(self, offset: int) -> int:
         """The size that a record here claims to have, or 0 if none begins here."""
         return _measure(self.read(offset, _LONGEST_HEAD))[1]
@@ -150,6 +198,16 @@ class Storage:
                 return offset + found.start()
             offset, window = offset + window, min(4 * window, _WINDOW)
         return self.size
+
+
+def _bytes_unless_seekable(file: BinaryIO) -> BinaryIO | bytes:
+    """A pipe is read whole, since an archive's index is at its end."""
+    try:
+        if not isinstance(file.read(0), bytes):
+            raise InputError("it is open as text")
+    except (OSError, ValueError) as error:
+        raise InputError(f'an archive\'s file must be open with the mode "rb": {error}') from error
+    return file if hasattr(file, "seekable") and file.seekable() else file.read()
 
 
 def _measure(head: memoryview) -> tuple[int, int]:

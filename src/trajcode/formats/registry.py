@@ -9,6 +9,7 @@ from trajcode.columns import Columns, Steps, as_columns, concatenate, expand
 from trajcode.errors import InputError
 from trajcode.formats.contents import Format, Members, Piece
 from trajcode.formats.doubts import Doubts
+from trajcode.nesting import flattened
 from trajcode.roles import find_roles
 
 _MODULES = {"csv": "delimited", "tsv": "delimited"}
@@ -82,6 +83,7 @@ def write_steps(
 
 def table_columns(table: Any) -> Columns:
     """The columns of a mapping, or of a pandas, Polars or Arrow table."""
+    table = flattened(table) if isinstance(table, Mapping) else table
     if isinstance(table, Mapping) and not any(map(_is_series, table.values())):
         return as_columns(table)
     from trajcode.formats.data_frames import frame_columns, series_columns
