@@ -15,7 +15,7 @@ from trajcode.columns import (
     row_count,
 )
 from trajcode.errors import InputError
-from trajcode.roles import STREAM, Roles, only_roles, paired_parts, role_parts
+from trajcode.roles import Roles, only_roles, paired_parts, role_parts
 
 _END_FLAGS = ("terminated", "truncated", "episode_end")
 FLAG_ROLES = (*_END_FLAGS, "episode_start")
@@ -58,7 +58,9 @@ def describe_boundaries(roles: Roles) -> str:
     names = {role: _called(role_parts(roles, role)) for role in roles}
     rules = [wording[role].format(**names) for role in boundary_roles(roles) if role in wording]
     rule = ", or ".join(rules) or "only at the first step"
-    return f"{rule}, within each stream of {names[STREAM]}" if STREAM in roles else rule
+    if "stream_row" in roles:
+        return f"{rule}, along each row"
+    return f"{rule}, within each stream of {names['stream']}" if "stream" in roles else rule
 
 
 def _called(parts: list[str]) -> str:
@@ -69,7 +71,7 @@ def _called(parts: list[str]) -> str:
 def episode_starts(columns: Mapping[str, Column], roles: Roles) -> Array:
     """For each row, whether it begins an episode, given the row before it. The first always does.
 
-    Where the rows mix several streams, `streams.in_stream_order` must come first.
+    Where the rows mix several streams, use `streams.stream_episodes`.
     """
     starts = np.zeros(row_count(columns), bool)
     for role in boundary_roles(roles):

@@ -11,7 +11,7 @@ from trajcode.errors import InputError
 #: Maps a role to the name of its column. Where several columns play a role together, the role maps
 #: to the first of these *parts*, and the keys `state#2`, `state#3` and so on map to the others.
 Roles = dict[str, str]
-#: The roles that a user names: a column for each, or a list of parts.
+#: The roles that a user names: a column for each, a list of parts, or "" for none.
 NamedRoles = Mapping[str, str | Sequence[str]]
 
 # Names are compared in lower case, without spaces or punctuation. Earlier ones win.
@@ -34,15 +34,15 @@ _USUAL_NAMES = {
 }
 _ROLE_OF = {name: role for role, names in _USUAL_NAMES.items() for name in names.split()}
 _RANK = {name: rank for rank, name in enumerate(_ROLE_OF)}
-#: The role of the columns that tell apart the environments or agents whose steps are mixed. Their
-#: values earn it, in `streams.py`, and they may have another role too.
-STREAM = "stream"
-ROLES = (*_USUAL_NAMES, STREAM)
+#: These roles say that the table mixes the steps of several streams, and how: see `streams.py`. A
+#: column gets one by its values and not by its name, and may have another role too.
+STREAM_ROLES = ("stream", "stream_row")
+ROLES = (*_USUAL_NAMES, *STREAM_ROLES)
 TRAJECTORY_ROLES = ("state", "action", "reward")
 LOG_ROLES = (*TRAJECTORY_ROLES, "next_state", "terminated")
 STEP_ROLES = (*LOG_ROLES, "truncated")
 #: The roles that several columns may play together.
-ROLES_WITH_PARTS = ("state", "action", "next_state", "episode", STREAM)
+ROLES_WITH_PARTS = ("state", "action", "next_state", "episode", "stream")
 
 _NESTED_ROLES = ("state", "action", "next_state")  # Those whose parts are found by their names.
 _PART = "#"
@@ -145,13 +145,16 @@ def _given_parts(names: tuple[str, ...], named: Iterable[tuple[str, str]]) -> di
     for key, wanted in named:
         if (role := role_of_key(key)) not in ROLES:
             raise InputError(f"{key!r} is not a role; the roles are {', '.join(ROLES)}")
+        if not wanted and wanted not in known:
+            given[role] = set()  # No column is to play it.
+            continue
         inside = [name for name in names if name.startswith((f"{wanted}/", f"{wanted}."))]
         parts = [wanted] if wanted in known else inside or wanted.split(",")
         if not known.issuperset(parts):
             raise InputError(
                 f"no column {wanted!r} for the role {role}; there are {', '.join(map(repr, names))}"
             )
-        if role != STREAM:
+        if role not in STREAM_ROLES:
             if twice := taken.intersection(parts):
                 raise InputError(f"column {min(twice)!r} is given two roles")
             taken.update(parts)

@@ -5,7 +5,7 @@ import json
 import math
 import warnings
 from collections import Counter
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from trajcode.columns import MAX_BLOCK_BYTES, MAX_COLUMNS, Columns, ColumnSpec
 from trajcode.errors import CorruptError, InputError, LimitError
 from trajcode.roles import (
     ROLES_WITH_PARTS,
-    STREAM,
+    STREAM_ROLES,
     Roles,
     part_key,
     role_of_key,
@@ -26,14 +26,15 @@ _ROLE_IDS = {
     None: 0, "state": 1, "action": 2, "reward": 3, "next_state": 4, "terminated": 5, "truncated": 6,
     "episode": 7, "episode_start": 8, "episode_end": 9, "step_type": 10,
 }  # fmt: skip
-# This byte stands before the tag of a column that tells streams apart, whatever its other role.
-_STREAM_MARK = 11
+# These bytes stand before the tag of a column, which may have another role too.
+_STREAM_ROLE_IDS = {"stream": 11, "stream_row": 12}
 # Any other type is spelled out after a 0.
 _TYPE_CODES = {
     1: "?", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 6: "u1", 7: "<u2", 8: "<u4", 9: "<u8", 10: "<f2",
     11: "<f4", 12: "<f8", 13: "T", 14: "O",
 }  # fmt: skip
 _ROLES = {number: role for role, number in _ROLE_IDS.items()}
+_STREAM_ROLES = {number: role for role, number in _STREAM_ROLE_IDS.items()}
 _TYPES = {number: np.dtype(code) for number, code in _TYPE_CODES.items()}
 _ROLE_MASK, _NAMED_AS_ROLE, _CATEGORICAL, _SHAPED, _WALKED = 15, 16, 32, 64, 128
 _MAX_DIMENSIONS = 31
@@ -42,35 +43,31 @@ _MAX_DIMENSIONS = 31
 class SchemaColumn(NamedTuple):
     spec: ColumnSpec
     role: str | None = None  # Its key in `Roles`, which is `state#2` for a state's second part.
-    mark: Literal["", "walked", "streams"] = ""
+    mark: str = ""  # One of the `STREAM_ROLES`, or "walked".
 
     @property
     def walked(self) -> bool:
         """Only in a block of format 1, where it tells the column's group."""
         return self.mark == "walked"
 
-    @property
-    def tells_streams(self) -> bool:
-        return self.mark == "streams"
-
 
 Schema = tuple[SchemaColumn, ...]
 
 
 def schema_of(columns: Columns, roles: Roles) -> Schema:
-    streams = role_parts(roles, STREAM)
-    key_of = {name: key for key, name in roles.items() if role_of_key(key) != STREAM}
+    marks = {name: role for role in STREAM_ROLES for name in role_parts(roles, role)}
+    keys = {name: key for key, name in roles.items() if role_of_key(key) not in STREAM_ROLES}
     return tuple(
         [
-            SchemaColumn(ColumnSpec.of(n, c), key_of.get(n), "streams" if n in streams else "")
+            SchemaColumn(ColumnSpec.of(n, c), keys.get(n), marks.get(n, ""))
             for n, c in columns.items()
         ]
     )
 
 
 def roles_of(schema: Schema) -> Roles:
-    streams = with_parts({STREAM: [field.spec.name for field in schema if field.tells_streams]})
-    return {field.role: field.spec.name for field in schema if field.role} | streams
+    marked = {role: [f.spec.name for f in schema if f.mark == role] for role in STREAM_ROLES}
+    return {field.role: field.spec.name for field in schema if field.role} | with_parts(marked)
 
 
 @functools.lru_cache(maxsize=64)
@@ -78,7 +75,8 @@ def pack_schema(schema: Schema) -> bytes:
     parts: list[bytes] = []
     for spec, key, mark in schema:
         role, walked = key and role_of_key(key), mark == "walked"
-        parts.append(bytes([_STREAM_MARK] * (mark == "streams")))
+        if mark in _STREAM_ROLE_IDS:
+            parts.append(bytes([_STREAM_ROLE_IDS[mark]]))
         tag = _ROLE_IDS[role] | _NAMED_AS_ROLE * (spec.name == role)
         tag |= _CATEGORICAL * spec.categorical | _SHAPED * bool(spec.shape) | _WALKED * walked
         parts += bytes([tag]), b"" if spec.name == role else text(spec.name), _pack_type(spec)
@@ -96,7 +94,7 @@ def unpack_schema(data: bytes) -> Schema:
     parts: Counter[str | None] = Counter()
     while cursor.remaining and len(fields) < 4 * MAX_COLUMNS:
         tag = cursor.take(1)[0]
-        if tells_streams := tag == _STREAM_MARK:
+        if mark := _STREAM_ROLES.get(tag, ""):
             tag = cursor.take(1)[0]
         if tag & _ROLE_MASK not in _ROLES:
             raise CorruptError(f"a column has the unknown role {tag & _ROLE_MASK}")
@@ -114,8 +112,7 @@ def unpack_schema(data: bytes) -> Schema:
             raise CorruptError(f"the data is damaged: column {name!r} cannot be categorical")
         key = role and part_key(role, parts[role])
         parts[role] += 1
-        field = SchemaColumn(spec, key, "walked" if tag & _WALKED else "")
-        fields.append(field._replace(mark="streams") if tells_streams else field)
+        fields.append(SchemaColumn(spec, key, "walked" if tag & _WALKED else mark))
     cursor.finish()
     shared = any(role and role not in ROLES_WITH_PARTS and n > 1 for role, n in parts.items())
     if len({field.spec.name for field in fields}) < len(fields) or shared:

@@ -1,48 +1,54 @@
 """Between a log, in the user's own names and labels, and a model's indices."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import xxhash
 
 from trajcode import sparse
-from trajcode.columns import Array, Steps, as_steps, row_count, suits_fixed_width
+from trajcode.columns import Array, Steps, as_steps, row_count, suits_fixed_width, take_rows
 from trajcode.episodes import as_flags, boundary_roles, episode_starts
 from trajcode.errors import InputError, LimitError
 from trajcode.mdp.model import MDP
-from trajcode.roles import STEP_ROLES, Roles, find_roles, paired_parts, role_parts
+from trajcode.roles import STEP_ROLES, NamedRoles, Roles, find_roles, paired_parts, role_parts
+from trajcode.stream_finding import StreamFinder
+from trajcode.streams import has_streams, step_rows, stream_episodes
 
 _LABELLED = ("state", "action", "next_state")
 _LONGEST_TUPLE = 64
 _WIDEST_PART = 1024  # Wider rows are images, of which hardly two are alike.
 
 
-def role_columns(
-    table: Any, named: Mapping[str, str] | None = None, one_state: bool = False
-) -> Steps:
+def role_columns(table: Any, named: NamedRoles | None = None, one_state: bool = False) -> Steps:
     """The columns that have a step role, under the role's name and one value a step.
 
-    If the log marks episodes in other ways, `truncated` marks those that end unterminated.
-    With `one_state`, as for a bandit, the state may be absent.
+    The steps of several streams come one stream after another. If the log marks episodes by more
+    than end flags, `truncated` marks those that end unterminated. The action may be absent; or,
+    with `one_state`, as for a bandit, the state.
     """
     steps = as_steps(table)
-    roles = find_roles(steps, named)
-    for role in ("action",) if one_state else ("state", "action"):
-        if role not in roles:
-            raise InputError(
-                f"no column holds the {role}: name one of {', '.join(map(repr, steps))} as that "
-                f"role (--role {role}=COLUMN, or roles=)"
-            )
+    roles = StreamFinder(named).roles(steps, find_roles(steps, named))
+    if "state" not in roles and not (one_state and "action" in roles):
+        role = "action" if one_state else "state"
+        raise InputError(
+            f"no column holds the {role}: name one of {', '.join(map(repr, steps))} as that "
+            f"role (--role {role}=COLUMN, or roles=)"
+        )
+    starts = None
+    if has_streams(roles):
+        order, starts = stream_episodes(steps, roles)
+        steps = take_rows(step_rows(steps, roles, roles.values()), order)
+    elif not set(boundary_roles(roles)) <= set(STEP_ROLES):
+        starts = episode_starts(steps, roles)
     found = {"state": np.zeros(row_count(steps), np.int64)}
     for role in STEP_ROLES:
         if parts := _parts_in_order(roles, role):
             column = _one_value_a_step(role, {name: steps[name] for name in parts})
             found[role] = as_flags(column) if role in ("terminated", "truncated") else column
-    if not set(boundary_roles(roles)) <= set(STEP_ROLES):
-        ends = np.zeros(len(found["state"]), bool)
-        ends[:-1] = episode_starts(steps, roles)[1:]
+    if starts is not None:
+        ends = np.zeros(len(starts), bool)
+        ends[:-1] = starts[1:]
         if "terminated" in found:
             ends &= ~found["terminated"]
         found["truncated"] = ends | found.get("truncated", False)
@@ -104,20 +110,25 @@ def _hash(row: Array) -> str:
     return xxhash.xxh3_64_hexdigest(data)
 
 
-def to_indices(mdp: MDP, table: Any, named: Mapping[str, str] | None = None) -> Steps:
+def to_indices(mdp: MDP, table: Any, named: NamedRoles | None = None) -> Steps:
     """The role columns with states, actions and rewards as indices, and −1 for unknown ones.
 
     A reward's index is its place in `mdp.reward_values`.
     """
-    steps = role_columns(table, named, mdp.n_states == 1)
+    return indices_of(mdp, role_columns(table, named, mdp.n_states == 1))
+
+
+def indices_of(mdp: MDP, steps: Steps) -> Steps:
+    """As `to_indices`, for what `role_columns` gave."""
+    indices = dict(steps)
     for role, column in steps.items():
         if role == "reward":
-            steps[role] = index_of(column, mdp.reward_values)
+            indices[role] = index_of(column, mdp.reward_values)
         elif role == "action":
-            steps[role] = _index(column, mdp.action_labels, mdp.n_actions)
+            indices[role] = _index(column, mdp.action_labels, mdp.n_actions)
         elif role in ("state", "next_state"):
-            steps[role] = _index(column, mdp.state_labels, mdp.n_states)
-    return steps
+            indices[role] = _index(column, mdp.state_labels, mdp.n_states)
+    return indices
 
 
 def labels_for(mdp: MDP, role: str) -> Array | None:

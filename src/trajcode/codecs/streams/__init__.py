@@ -1,7 +1,6 @@
-"""The place of the streams codec in the order of offers."""
+"""The codec of mixed streams: it puts each stream's steps in order, and other codecs code them."""
 
-from trajcode.codecs.seam import Offer, Request
+from trajcode.codecs.streams.decoding import column_bytes, open_group
+from trajcode.codecs.streams.encoding import offer
 
-
-def offer(request: Request) -> Offer | None:
-    return None
+__all__ = ["column_bytes", "offer", "open_group"]

@@ -1,0 +1,57 @@
+"""The episodes of an archive that mixes the steps of several streams."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from trajcode.columns import Array, Steps
+from trajcode.episodes import boundary_columns
+from trajcode.errors import InputError
+from trajcode.roles import Roles
+from trajcode.streams import (
+    has_each_step,
+    has_streams,
+    steps_in_row,
+    stream_columns,
+    stream_episodes,
+)
+
+
+class StreamEpisodes:
+    """Episodes in the order of their first steps. `read` gives all the rows of some columns."""
+
+    def __init__(self, roles: Roles, read: Callable[[list[str]], Steps]) -> None:
+        marks = read(list(dict.fromkeys([*stream_columns(roles), *boundary_columns(roles)])))
+        self._axes = steps_in_row(marks, roles)
+        self._order, starts = stream_episodes(marks, roles)
+        edges = np.append(np.flatnonzero(starts), len(starts))
+        by_first_step = np.argsort(self._order[edges[:-1]])
+        self._spans = np.stack([edges[:-1], edges[1:]], axis=1)[by_first_step]
+
+    def __len__(self) -> int:
+        return len(self._spans)
+
+    def episode(self, number: int, take: Callable[[Array], Steps]) -> Steps:
+        """An episode with one row a step. `take` gives the archive's rows of some numbers."""
+        width = math.prod(self._axes)
+        rows, places = np.divmod(self._order[slice(*self._spans[number])], width)
+        rows, row_of_step = np.unique(rows, return_inverse=True)
+        steps = {}
+        for name, column in take(rows).items():
+            if has_each_step(column, self._axes):
+                by_place = column.reshape(len(rows), width, *column.shape[1 + len(self._axes) :])
+                steps[name] = by_place[row_of_step, places]
+            else:
+                steps[name] = column[row_of_step]
+        return steps
+
+
+def require_episodes_in_runs(roles: Roles) -> None:
+    """Refuse whatever takes an episode for a run of rows, where it is none."""
+    if has_streams(roles):
+        names = " and ".join(map(repr, stream_columns(roles)))
+        raise InputError(
+            f"the rows mix the steps of several environments or agents, as {names} shows, so an "
+            "episode is not a run of rows: Reader.episode gives them one at a time"
+        )
