@@ -1,16 +1,21 @@
 """Opening an archive's blocks, and keeping those that were used last."""
 
+import bisect
 import contextlib
+import itertools
 import os
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from trajcode.archive.member_store import MemberStore
 from trajcode.archive.open_block import OpenBlock, Showing
 from trajcode.codecs.opened import OpenColumns
-from trajcode.codecs.seam import ModelAccess
+from trajcode.codecs.seam import ModelAccess, Rows
 from trajcode.columns import ColumnSpec, Steps, expand
 from trajcode.container.catalog import Catalog
 from trajcode.errors import CorruptError, expect
@@ -30,6 +35,10 @@ class BlockStore:
     ) -> None:
         self.catalog, self.threads = catalog, threads
         self._model, self._cache_bytes = model, cache_bytes
+        #: The first step of each block, and then the end of the last.
+        self.edges = [0, *itertools.accumulate([entry.extent.steps for entry in catalog.blocks])]
+        self.edge_array = np.array(self.edges)
+        self._holds_all = False
         self._format: str | None = None
         self._showing: Showing | None = None
         self._final: list[ColumnSpec] | None = None
@@ -45,7 +54,46 @@ class BlockStore:
         self._process, self._lock = os.getpid(), threading.Lock()
         # Each with the bytes that it was last seen to hold, from the least recently used on.
         self._cache: dict[int, tuple[OpenBlock, int]] = {}
-        self._held = 0
+        #: The memory that the cache holds.
+        self.nbytes = 0
+
+    def holding(self, others: Iterable["BlockStore"] = ()) -> "BlockStore":
+        """A store of the same file that keeps every block it opens, and has those of `others`."""
+        if len(self.catalog.blocks) > 1 and self.format == "arrays":
+            self._final_columns()  # Found once, for all the twins.
+        twin = object.__new__(BlockStore)
+        vars(twin).update(vars(self))
+        twin.clear()
+        twin._cache_bytes, twin._holds_all = sys.maxsize, True
+        for other in others:
+            for number, (block, _) in other._cache.items():
+                # Of a block that two have open, the one with more of it decoded serves both.
+                if number not in twin._cache or twin._cache[number][0].nbytes < block.nbytes:
+                    twin.keep(number, block)
+        return twin
+
+    def rows_of(self, start: int, stop: int) -> list[tuple[int, slice]]:
+        """The blocks that hold these steps, with their rows; for no steps, one, for its columns."""
+        edges, count = self.edges, len(self.catalog.blocks)
+        first = max(min(bisect.bisect_right(edges, start), count) - 1, 0)
+        last = min(max(bisect.bisect_left(edges, stop), first + 1), count)
+        return [
+            (k, slice(max(start - edges[k], 0), min(stop, edges[k + 1]) - edges[k]))
+            for k in range(first, last)
+        ]
+
+    def is_shared(self, number: int, rows: Rows) -> bool:
+        """Whether a block stays open after these rows are read. One that is read whole does not."""
+        steps = self.edges[number + 1] - self.edges[number]
+        if not isinstance(rows, slice) or rows.stop - rows.start < steps:
+            return True
+        return self._holds_all and number in self._cache
+
+    @contextlib.contextmanager
+    def visit(self, number: int) -> Iterator[OpenBlock]:
+        """A shared block, which is cached afterwards."""
+        yield (block := self.open(number, shared=True))
+        self.keep(number, block)
 
     @property
     def format(self) -> str:
@@ -82,18 +130,16 @@ class BlockStore:
         """Cache a shared block that was just read. The last one stays, however large it is."""
         size = block.nbytes + _BYTES_A_COLUMN * len(block.specs)
         with self._lock:
-            self._held += size - self._cache.pop(number, (block, 0))[1]
+            self.nbytes += size - self._cache.pop(number, (block, 0))[1]
             self._cache[number] = block, size
-            while self._held > self._cache_bytes and len(self._cache) > 1:
-                self._held -= self._cache.pop(next(iter(self._cache)))[1]
+            while self.nbytes > self._cache_bytes and len(self._cache) > 1:
+                self.nbytes -= self._cache.pop(next(iter(self._cache)))[1]
 
     def _final_columns(self) -> list[ColumnSpec]:
         if self._final is None:
             last, specs = len(self.catalog.blocks) - 1, []
-            with contextlib.suppress(
-                CorruptError
-            ):  # Damage there leaves the other blocks readable.
-                self.keep(last, block := self.open(last, shared=True))
+            # Damage to the last block leaves the others readable.
+            with contextlib.suppress(CorruptError), self.visit(last) as block:
                 specs = list(block.specs.values())
             self._final = specs
         return self._final

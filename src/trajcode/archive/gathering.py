@@ -1,5 +1,6 @@
 """Putting rows of several blocks together as one table."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -26,20 +27,34 @@ class Share(NamedTuple):
     places: Rows
 
 
-def shares_of(steps: Array, edges: Sequence[int] | Array) -> list[Share]:
-    """Sort steps by block, given the first step of each block and the end of the last."""
+def read_range(store: BlockStore, start: int, stop: int, selection: Selection) -> Steps:
+    shares = []
+    for number, rows in store.rows_of(start, stop):
+        place = store.edges[number] + rows.start - start
+        shares.append(Share(number, rows, slice(place, place + rows.stop - rows.start)))
+    return _gather(store, shares, stop - start, selection)
+
+
+def take_steps(store: BlockStore, steps: Array, selection: Selection) -> Steps:
+    """The steps with these numbers. The array's shape leads each column's."""
+    if steps.size:
+        found = _gather(store, _shares(steps.reshape(-1), store.edge_array), steps.size, selection)
+    else:
+        found = read_range(store, 0, 0, selection)
+    return {name: column.reshape(steps.shape + column.shape[1:]) for name, column in found.items()}
+
+
+def _shares(steps: Array, edges: Array) -> list[Share]:
     owners = np.searchsorted(edges, steps, "right") - 1
-    if owners.min() == (only := int(owners.max())):
-        return [Share(only, steps - edges[only], slice(0, len(steps)))]
-    order = np.argsort(owners, kind="stable")
-    cuts = np.flatnonzero(np.diff(owners[order])) + 1
-    return [
-        Share(owner := int(owners[places[0]]), steps[places] - edges[owner], places)
-        for places in np.split(order, cuts)
-    ]
+    rows, order = steps - edges[owners], np.argsort(owners, kind="stable")
+    cuts = [0, *(np.flatnonzero(np.diff(owners[order])) + 1).tolist(), len(steps)]
+    runs = list(itertools.starmap(slice, itertools.pairwise(cuts)))
+    # Steps that come block by block have runs of places, which a codec can write into.
+    places = runs if (np.diff(owners) >= 0).all() else [order[run] for run in runs]
+    return [Share(int(owners[own][0]), rows[own], own) for own in places]
 
 
-def gather(store: BlockStore, shares: list[Share], count: int, selection: Selection) -> Steps:
+def _gather(store: BlockStore, shares: list[Share], count: int, selection: Selection) -> Steps:
     """The table of `count` rows that the shares make up. Blocks that are read in part stay open."""
     if not shares:
         return selection.pick({}, ())
@@ -49,7 +64,7 @@ def gather(store: BlockStore, shares: list[Share], count: int, selection: Select
     return table.finish(map_all(table.add, shares, threads))
 
 
-def in_places(parts: list[Steps], places: Sequence[Rows]) -> Steps:
+def _in_places(parts: list[Steps], places: Sequence[Rows]) -> Steps:
     """Join tables whose types may differ, with each one's rows at its places."""
     joined = concatenate(parts)
     if isinstance(places[0], slice):
@@ -89,7 +104,7 @@ class _Gathering:
         else:
             for name, column in block.peek(share.rows, list(self._out)).items():
                 as_items(self._out[name])[share.places] = as_items(np.asarray(column))
-        if self._is_part(share):
+        if self._store.is_shared(share.block, share.rows):
             self._store.keep(share.block, block)
         return steps
 
@@ -101,18 +116,14 @@ class _Gathering:
             self._shown(take_rows(self._out, rows)) if steps is None else steps
             for steps, rows in zip(apart, places, strict=True)
         ]
-        return in_places(parts, places)
+        return _in_places(parts, places)
 
     def _shown(self, columns: Steps) -> Steps:
         steps = self._showing.view(Piece(dict(columns), b"", self._roles))
         return self._selection.pick(steps, self._names)
 
-    def _is_part(self, share: Share) -> bool:
-        steps = self._store.catalog.blocks[share.block].extent.steps
-        return not isinstance(share.rows, slice) or share.rows.stop - share.rows.start < steps
-
     def _open(self, share: Share) -> OpenBlock:
-        shared = self._is_part(share)
+        shared = self._store.is_shared(share.block, share.rows)
         return self._store.open(share.block, shared, None if shared else self._threads)
 
     def _check_size(self, specs: list[ColumnSpec]) -> None:

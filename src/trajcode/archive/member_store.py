@@ -10,12 +10,9 @@ from trajcode.container.index import Entry
 from trajcode.container.parts import Part, group_parts
 from trajcode.container.records import MEMBER
 from trajcode.errors import CorruptError
-from trajcode.wire import Cursor
 
 # A record up to this size is read whole to learn its name. Of a longer one, only this much is.
 _HEAD_BYTES = 1 << 14
-# A record's marker and kind, which its length follows.
-_LENGTH_OFFSET = 3
 
 
 class MemberStore(Mapping[str, Array | bytes]):
@@ -64,11 +61,10 @@ class MemberStore(Mapping[str, Array | bytes]):
     def _head(self, entry: Entry) -> Part:
         """The part without its content."""
         if entry.size > _HEAD_BYTES:
-            cursor = Cursor(self._catalog.storage.read(entry.offset, _HEAD_BYTES), _LENGTH_OFFSET)
             self._unchecked.add(entry)
             try:
-                cursor.varint()
-                return Part.unpack(cursor.rest())._replace(content=b"")
+                head = self._catalog.storage.peek(entry.offset, _HEAD_BYTES)
+                return Part.unpack(head)._replace(content=b"")
             except CorruptError:
                 pass  # Its name is very long or damaged, and the checksum tells which.
         return self._part(entry)._replace(content=b"")

@@ -21,7 +21,7 @@ from trajcode.columns import (
 )
 from trajcode.container.block import Block
 from trajcode.container.schema import roles_of
-from trajcode.episodes import boundary_roles, episode_starts
+from trajcode.episodes import boundary_columns, episode_starts
 from trajcode.errors import expect
 from trajcode.formats.contents import Piece
 from trajcode.optional_columns import later_columns
@@ -56,7 +56,7 @@ class OpenBlock:
         #: A layout describes all the rows together, so such a block is shown whole and then cut.
         self.has_layout = len(body.layout) > 0
         self._columns = columns
-        self._shown: dict[tuple[str, ...] | None, Steps] = {}
+        self._shown: dict[object, Steps] = {}
 
     @property
     def nbytes(self) -> int:
@@ -67,7 +67,7 @@ class OpenBlock:
 
     def needed(self, selection: Selection, showing: Showing) -> list[ColumnSpec]:
         """The stored columns from which the selected ones are shown."""
-        if selection.names is None:
+        if selection.names is None and not selection.left_out:
             return list(self.specs.values())
         needs = showing.needs or self._needs
         return [spec for name, spec in self.specs.items() if needs(name, selection.has)]
@@ -84,11 +84,12 @@ class OpenBlock:
         specs, view = self.needed(selection, showing), showing.view
         if not self.has_layout:
             return selection.pick(view(Piece(self._own(rows, specs), b"", self.roles)), self.specs)
-        if (shown := self._shown.get(selection.names)) is None:
+        key = selection.names, selection.left_out
+        if (shown := self._shown.get(key)) is None:
             shown = selection.pick(view(self._whole_piece(specs)), self.specs)
             if not self._shared and self._is_all(rows):
                 return shown
-            self._shown[selection.names] = shown
+            self._shown[key] = shown
         return {name: copy_rows(column, rows) for name, column in shown.items()}
 
     def piece(self, rows: slice) -> Piece:
@@ -113,7 +114,7 @@ class OpenBlock:
 
     def later_starts(self) -> Array:
         """The rows after the first that begin an episode. Only what marks them is decoded."""
-        names = [self.roles[role] for role in boundary_roles(self.roles)]
+        names = boundary_columns(self.roles)
         found = [np.zeros(0, np.int64)]
         for run in self.runs(slice(1, self.rows), [self.specs[name] for name in names]):
             marks = self._columns.read(slice(run.start - 1, run.stop), names)

@@ -1,16 +1,16 @@
 """Reading an archive: all of it, some steps, some episodes, any rows, or block after block."""
 
-import bisect
-import itertools
 import numbers
 from collections.abc import Callable, Iterator
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trajcode.archive.batches import Batches, Epoch
 from trajcode.archive.block_store import BlockStore
-from trajcode.archive.gathering import Share, gather, shares_of
+from trajcode.archive.episode_index import EpisodeIndex
+from trajcode.archive.gathering import read_range, take_steps
 from trajcode.archive.member_store import MemberStore
 from trajcode.archive.open_block import OpenBlock
 from trajcode.archive.selection import ColumnNames, Selection
@@ -26,7 +26,7 @@ Run = TypeVar("Run")
 
 
 class Reader:
-    """Reads a .trj file, or its bytes, and decodes only the blocks and columns that are asked for.
+    """Reads an archive from a path, bytes or a binary file, and decodes only what is asked for.
 
     `source` is the model of a detached file. Blocks that were read in part stay open, up to
     `cache_bytes` of memory. A reader may be shared by threads and forked processes, and may be
@@ -45,10 +45,7 @@ class Reader:
     ) -> None:
         cache_bytes = whole_number("cache_bytes", cache_bytes)
         self._store = BlockStore(Catalog(archive), source, thread_count(threads), cache_bytes)
-        extents = [entry.extent for entry in self.catalog.blocks]
-        self._first_steps = [0, *itertools.accumulate([extent.steps for extent in extents])]
-        self._first_episodes = [0, *itertools.accumulate([extent.episodes for extent in extents])]
-        self._later_starts: dict[int, Array] = {}
+        self._episodes = EpisodeIndex(self._store)
 
     def __enter__(self) -> Self:
         return self
@@ -68,12 +65,16 @@ class Reader:
         return self._store.catalog
 
     @property
+    def threads(self) -> int:
+        return self._store.threads
+
+    @property
     def n_steps(self) -> int:
-        return self._first_steps[-1]
+        return self._store.edges[-1]
 
     @property
     def n_episodes(self) -> int:
-        return self._first_episodes[-1]
+        return len(self._episodes)
 
     @property
     def in_progress(self) -> bool:
@@ -88,30 +89,40 @@ class Reader:
     @property
     def roles(self) -> Roles:
         """Which column plays which role."""
-        last = len(self.catalog.blocks) - 1
-        return dict(self._visit(last, lambda block: block.roles)) if last >= 0 else {}
+        if not self.catalog.blocks:
+            return {}
+        with self._store.visit(len(self.catalog.blocks) - 1) as block:
+            return dict(block.roles)
 
     def read(self, start: int = 0, stop: int | None = None, columns: ColumnNames = None) -> Steps:
         """The steps from `start` to `stop`, which count as in a slice."""
-        start, stop = _span(start, stop, self.n_steps)
-        shares = []
-        for number, rows in self._rows_of(start, stop):
-            place = self._first_steps[number] + rows.start - start
-            shares.append(Share(number, rows, slice(place, place + rows.stop - rows.start)))
-        return gather(self._store, shares, stop - start, Selection(columns))
+        return read_range(self._store, *_span(start, stop, self.n_steps), Selection(columns))
 
     def take(self, indices: ArrayLike, columns: ColumnNames = None) -> Steps:
         """The steps with these numbers, in an array of any shape, which leads each column's.
 
         Numbers may repeat, and negative ones count from the end.
         """
-        steps = _step_numbers(indices, self.n_steps)
-        if not steps.size:
-            found = self.read(0, 0, columns)
-        else:
-            shares = shares_of(steps.reshape(-1), self._first_steps)
-            found = gather(self._store, shares, steps.size, Selection(columns))
-        return {name: c.reshape(steps.shape + c.shape[1:]) for name, c in found.items()}
+        return take_steps(self._store, _step_numbers(indices, self.n_steps), Selection(columns))
+
+    def batches(
+        self,
+        size: int,
+        window: int | None = None,
+        seed: int = 0,
+        shard: tuple[int, int] = (0, 1),
+        columns: ColumnNames = None,
+        buffer_bytes: int = 1 << 29,
+    ) -> Iterator[Steps]:
+        """One epoch: every step once, shuffled, in batches of `size`. The last may be shorter.
+
+        With `window`, each item is that many consecutive steps of one episode, on a second axis,
+        and every such window comes once. `seed` fixes the order, so change it for each epoch.
+        `shard=(k, n)` gives the share of worker `k` among `n` that have the same seed. Steps are
+        mixed within a buffer of about `buffer_bytes`, which is filled with random blocks.
+        """
+        selection, epoch = Selection(columns), Epoch(size, window, seed, shard, buffer_bytes)
+        return iter(Batches(self._store, selection, epoch) if self.n_steps else ())
 
     def blocks(
         self, start: int = 0, stop: int | None = None, columns: ColumnNames = None
@@ -123,7 +134,7 @@ class Reader:
             for run in block.runs(rows, block.needed(selection, store.showing)):
                 yield block.steps(run, selection, store.showing)
 
-        return self._stream(self._rows_of(*_span(start, stop, self.n_steps)), runs)
+        return self._stream(self._store.rows_of(*_span(start, stop, self.n_steps)), runs)
 
     def episode(self, number: int, columns: ColumnNames = None) -> Steps:
         """One episode. They count from 0, and negative numbers count from the end."""
@@ -143,7 +154,25 @@ class Reader:
     def episode_steps(self, start: int = 0, stop: int | None = None) -> tuple[int, int]:
         """The range of steps that a range of episodes takes."""
         start, stop = _span(start, stop, self.n_episodes)
-        return self._first_step_of(start), self._first_step_of(stop)
+        return self._episodes.first_step(start), self._episodes.first_step(stop)
+
+    def episode_starts(self, start: int = 0, stop: int | None = None) -> Array:
+        """The steps from `start` to `stop` that begin an episode."""
+        return self._episodes.starts(*_span(start, stop, self.n_steps))
+
+    def episode_table(self, start: int = 0, stop: int | None = None) -> Steps:
+        """A row for each episode from `start` to `stop`: its `first_step`, `length` and `return`.
+
+        A return is the undiscounted sum of rewards. A file without numeric rewards has none.
+        """
+        low, high = self.episode_steps(start, stop)
+        firsts = self.episode_starts(low, high)
+        table = {"first_step": firsts, "length": np.diff(firsts, append=high)}
+        if name := self.roles.get("reward"):
+            rewards = self.read(low, high, name)[name]
+            if rewards.dtype.kind in "biuf":
+                table["return"] = np.add.reduceat(rewards, firsts - low, dtype=np.float64)
+        return table
 
     def members(self, layout: bool = False) -> MemberStore:
         """What the encoded file held beside its steps; with `layout`, its format's records too."""
@@ -156,7 +185,7 @@ class Reader:
 
     def piece_rows(self, start: int, stop: int) -> Iterator[tuple[Piece, slice]]:
         """The pieces that hold these steps, each with its rows that are among them."""
-        return self._stream(self._rows_of(start, stop), _pieces)
+        return self._stream(self._store.rows_of(start, stop), _pieces)
 
     def require_model(self) -> None:
         """Raise unless this reader's model is that of the file's last detached block."""
@@ -177,7 +206,7 @@ class Reader:
 
         def begin(job: tuple[int, slice]) -> tuple[list[Run], Iterator[Run]]:
             number, rows = job
-            shared = rows.stop - rows.start < self.catalog.blocks[number].extent.steps
+            shared = store.is_shared(number, rows)
             block = store.open(number, shared, None if shared else threads)
             rest = runs(block, rows)
             first = [next(rest)]
@@ -188,33 +217,6 @@ class Reader:
         for first, rest in ordered_map(begin, wanted, store.threads):
             yield first.pop()
             yield from rest
-
-    def _visit(self, number: int, look: Callable[[OpenBlock], Any]) -> Any:
-        block = self._store.open(number, shared=True)
-        found = look(block)
-        self._store.keep(number, block)
-        return found
-
-    def _rows_of(self, start: int, stop: int) -> list[tuple[int, slice]]:
-        """The blocks that hold these steps, with their rows; for no steps, one, for its columns."""
-        edges, count = self._first_steps, len(self.catalog.blocks)
-        first = max(min(bisect.bisect_right(edges, start), count) - 1, 0)
-        last = min(max(bisect.bisect_left(edges, stop), first + 1), count)
-        return [
-            (k, slice(max(start - edges[k], 0), min(stop, edges[k + 1]) - edges[k]))
-            for k in range(first, last)
-        ]
-
-    def _first_step_of(self, episode: int) -> int:
-        if episode >= self.n_episodes:
-            return self.n_steps
-        number = bisect.bisect_right(self._first_episodes, episode) - 1
-        later = episode - self._first_episodes[number] - self.catalog.blocks[number].extent.opens
-        if later < 0:
-            return self._first_steps[number]
-        if number not in self._later_starts:
-            self._later_starts[number] = self._visit(number, OpenBlock.later_starts)
-        return self._first_steps[number] + int(self._later_starts[number][later])
 
 
 def _pieces(block: OpenBlock, rows: slice) -> Iterator[tuple[Piece, slice]]:

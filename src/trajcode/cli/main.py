@@ -15,7 +15,7 @@ from trajcode.errors import TrajcodeError
 # Each is a module of this package with a `command`. They import NumPy and the rest only when they
 # run, so that help comes at once.
 COMMANDS = (
-    "encode", "decode", "info", "check", "recover",
+    "encode", "decode", "info", "head", "merge", "check", "recover",
     "model", "simulate", "fit", "verify", "explore", "bench",
 )  # fmt: skip
 

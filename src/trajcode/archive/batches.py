@@ -1,0 +1,203 @@
+"""One shuffled pass over an archive's steps, or over its windows, in bounded memory.
+
+Blocks are loaded in a random order until they fill a buffer. Its steps are then given in a random
+order, and it is filled again.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from trajcode.archive.block_store import BlockStore
+from trajcode.archive.episode_index import EpisodeIndex
+from trajcode.archive.gathering import read_range, take_steps
+from trajcode.archive.open_block import copy_rows
+from trajcode.archive.selection import Selection
+from trajcode.columns import HIDDEN, Array, Steps, concatenate, row_count, rows_within_block
+from trajcode.errors import InputError, whole_number
+from trajcode.parallel import read_ahead
+
+# Rows this wide are images. An open block holds them far more compactly than an array does, so
+# they stay there until a batch needs them.
+_IMAGE_BYTES = 1 << 12
+# Reading one row in so many makes a block decode its images, which shows what they take.
+_PROBE_STRIDE, _PROBE_ROWS = 16, 64
+# A step's number, its row in the buffer and its place in the shuffled order.
+_BOOKKEEPING_BYTES = 24
+# With fewer blocks than this for each worker, every worker takes a share of every block.
+_BLOCKS_A_WORKER = 4
+
+
+@dataclass
+class Epoch:
+    """The arguments of `Reader.batches`, checked."""
+
+    size: int
+    window: int | None
+    seed: int
+    shard: tuple[int, int]
+    buffer_bytes: int
+
+    def __post_init__(self) -> None:
+        self.size = whole_number("size", self.size, 1)
+        self.window = None if self.window is None else whole_number("window", self.window, 1)
+        self.seed = whole_number("seed", self.seed)
+        self.buffer_bytes = whole_number("buffer_bytes", self.buffer_bytes, 1)
+        if not isinstance(self.shard, tuple | list) or len(self.shard) != 2:
+            raise InputError(f"shard must be a pair (worker, workers), not {self.shard!r}")
+        worker = whole_number("a shard's worker", self.shard[0])
+        workers = whole_number("a shard's number of workers", self.shard[1], 1)
+        if worker >= workers:
+            raise InputError(f"there is no worker {worker} among {workers}: they count from 0")
+        self.shard = worker, workers
+
+
+class _Load(NamedTuple):
+    """Consecutive steps of one block, and those after them that its last windows reach."""
+
+    start: int
+    rows: int
+    table: Steps  # Without the images.
+    firsts: Array  # The rows that are this worker's to give, or that begin its windows.
+    store: BlockStore  # Has the images open.
+    nbytes: int
+
+
+class Batches:
+    def __init__(self, store: BlockStore, selection: Selection, epoch: Epoch) -> None:
+        self._store, self._selection, self._epoch = store, selection, epoch
+        # A window longer than the file fits nowhere, however long it is.
+        self._reach = min(epoch.window or 1, store.edges[-1] + 1)
+        with store.visit(len(store.catalog.blocks) - 1) as block:
+            specs, self._names = block.needed(selection, store.showing), list(block.specs)
+            wide = [] if block.has_layout else [s for s in specs if s.row_bytes >= _IMAGE_BYTES]
+        self._images = [s.name for s in wide if s.name[:1] != HIDDEN and selection.has(s.name)]
+        self._narrow = selection.without(self._images)
+        width = sum([spec.row_bytes for spec in specs if spec.name not in self._images])
+        self._longest = rows_within_block(width)
+
+    def __iter__(self) -> Iterator[Steps]:
+        size, shuffler = self._epoch.size, self._generator(1, self._epoch.shard[0])
+        waiting: list[Steps] = []  # The start of a batch that one buffer could not fill.
+        for loads in self._fillings():
+            buffer = _ShuffleBuffer(loads, self._store, self._images, self._epoch.window)
+            order, done = shuffler.permutation(len(buffer)), 0
+            while done < len(order):
+                wanted = size - sum(map(row_count, waiting))
+                waiting.append(self._in_order(buffer.take(order[done : done + wanted])))
+                done += wanted
+                if done <= len(order):
+                    yield concatenate(waiting)
+                    waiting = []
+            del buffer  # Before the next is loaded.
+        if waiting:
+            yield concatenate(waiting)
+
+    def _in_order(self, steps: Steps) -> Steps:
+        if self._images:
+            stored = {name: steps[name] for name in self._names if name in steps}
+            return self._selection.pick(stored | steps, self._names)
+        return steps
+
+    def _generator(self, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(self._epoch.seed, spawn_key=purpose))
+
+    def _fillings(self) -> Iterator[list[_Load]]:
+        """The loads of each buffer. Buffers are about equal, so that the last mixes well too."""
+        runs, sharers = self._runs()
+        left, budget = sum(map(len, runs)), self._epoch.buffer_bytes
+        loads: list[_Load] = []
+        held = steps = 0
+        loading = read_ahead(self._loads(runs, sharers), self._store.threads)
+        for run in runs:
+            loads.append(next(loading))
+            held, steps = held + loads[-1].nbytes, steps + len(run)
+            buffers = -(-held * left // (steps * budget))
+            if steps * max(buffers, 1) >= left:
+                yield loads
+                loads, left, held, steps = [], left - steps, 0, 0
+
+    def _runs(self) -> tuple[list[range], int]:
+        """This worker's runs of steps in a random order, and how many workers share each."""
+        edges, (worker, workers) = self._store.edges, self._epoch.shard
+        runs = [
+            range(start, min(start + self._longest, edges[number + 1]))
+            for number in self._generator(0).permutation(len(edges) - 1).tolist()
+            for start in range(edges[number], edges[number + 1], self._longest)
+        ]
+        if len(runs) < _BLOCKS_A_WORKER * workers:
+            return runs, workers
+        low, high = (k * edges[-1] // workers for k in (worker, worker + 1))
+        own = []
+        for run in runs:
+            own.append(run[max(low, 0) : max(high, 0)])
+            low, high = low - len(run), high - len(run)
+        return list(filter(None, own)), 1
+
+    def _loads(self, runs: list[range], sharers: int) -> Iterator[_Load]:
+        dealer, turn = self._generator(2), self._epoch.shard[0]
+        for run in runs:
+            store = self._store.holding()
+            firsts = self._firsts(store, run)
+            stop = run.start + int(firsts[-1]) + self._reach if len(firsts) else run.start
+            if sharers > 1:
+                dealt = dealer.permutation(firsts)
+                firsts, turn = dealt[turn % sharers :: sharers], turn - len(dealt)
+            table = read_range(store, run.start, stop, self._narrow)
+            if self._images and len(firsts):
+                probes = np.append(np.arange(run.start, stop, _PROBE_STRIDE), stop - 1)
+                for low in range(0, len(probes), _PROBE_ROWS):
+                    take_steps(store, probes[low : low + _PROBE_ROWS], Selection(self._images))
+            else:
+                store.clear()
+            size = store.nbytes + sum([column.nbytes for column in table.values()])
+            size += _BOOKKEEPING_BYTES * len(run)
+            yield _Load(run.start, stop - run.start, table, firsts, store, size)
+
+    def _firsts(self, store: BlockStore, run: range) -> Array:
+        """The rows of a run at which a window begins that stays within one episode."""
+        if self._reach == 1:
+            return np.arange(len(run))
+        stop = min(run.stop + self._reach - 1, store.edges[-1])
+        ends = np.append(EpisodeIndex(store).starts(run.start, stop), stop)
+        steps = np.arange(run.start, run.stop)
+        return np.flatnonzero(steps + self._reach <= ends[np.searchsorted(ends, steps, "right")])
+
+
+class _ShuffleBuffer:
+    """Some loads as one table. It empties them, so that their memory is not held twice."""
+
+    def __init__(
+        self, loads: list[_Load], store: BlockStore, images: list[str], window: int | None
+    ) -> None:
+        self._window, self._images = window, Selection(images) if images else None
+        self._store = store.holding([load.store for load in loads])
+        offsets = np.cumsum([0, *(load.rows for load in loads)])
+        self._rows = np.concatenate([load.firsts + offsets[k] for k, load in enumerate(loads)])
+        self._steps = np.concatenate([load.firsts + load.start for load in loads])
+        self._table: Steps = {}
+        for name in list(loads[0].table):
+            if not all(name in load.table for load in loads):
+                raise InputError(f"only some blocks have the column {name!r}: name the columns")
+            self._table |= concatenate([{name: load.table.pop(name)} for load in loads])
+        loads.clear()
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def take(self, picks: Array) -> Steps:
+        # Images that come block by block are written straight into the batch.
+        picks = picks[np.argsort(self._blocks_of(picks), kind="stable")] if self._images else picks
+        rows = self._spread(self._rows[picks])
+        batch = {name: copy_rows(column, rows) for name, column in self._table.items()}
+        if self._images:
+            batch |= take_steps(self._store, self._spread(self._steps[picks]), self._images)
+        return batch
+
+    def _blocks_of(self, picks: Array) -> Array:
+        return np.searchsorted(self._store.edge_array, self._steps[picks], "right")
+
+    def _spread(self, firsts: Array) -> Array:
+        return firsts if self._window is None else firsts[:, None] + np.arange(self._window)

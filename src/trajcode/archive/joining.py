@@ -1,0 +1,174 @@
+"""Writing a new archive from the steps of others, with the episodes that they have there."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from trajcode.archive.encoder import Encoder
+from trajcode.archive.reader import Reader
+from trajcode.codecs.registry import codec_numbered
+from trajcode.codecs.seam import Settings
+from trajcode.columns import HIDDEN, Array, ColumnSpec, Steps, row_count
+from trajcode.container.block import Block, Body
+from trajcode.container.index import Extent, Index
+from trajcode.container.sink import Sink
+from trajcode.episodes import boundary_columns
+from trajcode.errors import InputError
+from trajcode.formats.contents import Piece, Progress
+from trajcode.formats.step_arrays import EPISODE_START
+from trajcode.optional_columns import PREFIX, later_columns
+from trajcode.roles import Roles, find_roles
+
+Change = Callable[[Steps], Steps]
+
+
+def cut(
+    reader: Reader, path: Path, start: int, stop: int, progress: Progress | None = None
+) -> None:
+    """Write these steps as an archive. A recording keeps its members, which describe any part."""
+    with path.open("wb") as file:
+        joiner = Joiner(file, [reader], stop - start, progress)
+        joiner.add_steps(reader, start, stop)
+        if reader.format == "arrays":
+            joiner.add_members(reader, "")
+        joiner.close()
+
+
+class Joiner:
+    """Makes one table of steps from the `readers`, which must have the same columns.
+
+    A whole block that needs no change is copied. Any other steps are coded again.
+    """
+
+    def __init__(
+        self, file: BinaryIO, readers: Sequence[Reader], total: int, progress: Progress | None
+    ) -> None:
+        self._total, self._progress = total, progress
+        self._specs = _common_columns(readers)
+        partial = any(reader.catalog.index.partial for reader in readers)
+        self._sink = _EpisodeSink(file.write, index=Index(partial=partial))
+        # Where the columns alone would give other episodes, one more marks where each begins.
+        self._marks: str | None = None
+        if not all(self._shows_episodes(reader) for reader in readers if reader.n_episodes):
+            self._marks = EPISODE_START
+            while self._marks in self._specs:
+                self._marks += "_"
+
+    def add_steps(
+        self, reader: Reader, start: int, stop: int, change: Change | None = None
+    ) -> None:
+        """Add a range of steps, the first of which begins an episode."""
+        starts = np.union1d(reader.episode_starts(start, stop), [start])
+        self._sink.starts = starts + self._sink.steps - start
+        for number, entry in enumerate(reader.catalog.blocks):
+            low = max(entry.first_step, start)
+            high = min(entry.first_step + entry.extent.steps, stop)
+            if low >= high:
+                continue
+            block = reader.catalog.block(number)
+            if high - low == entry.extent.steps and not change and self._can_copy(block):
+                self._copy(reader, block)
+            else:
+                pieces = self._pieces(reader.blocks(low, high), change)
+                self._encode(pieces, self._roles(reader), _is_fast(block.body), reader.threads)
+            if self._progress:
+                self._progress(self._sink.steps / max(self._total, 1))
+
+    def add_members(self, reader: Reader, prefix: str) -> None:
+        """Add its members, but for those that describe the layout of the original file."""
+        for part in reader.catalog.member_parts():
+            if not part.name.startswith(HIDDEN):
+                self._sink.add_member_part(part._replace(name=prefix + part.name))
+
+    def close(self) -> None:
+        if not self._sink.steps:
+            empty = {s.name: np.zeros((0, *s.shape), s.dtype) for s in self._specs.values()}
+            self._encode([Piece(dict(empty))], {}, False, 1)
+        self._sink.close()
+
+    def _roles(self, reader: Reader) -> Roles:
+        roles = {role: name for role, name in reader.roles.items() if name in self._specs}
+        return roles | {"episode_start": self._marks} if self._marks else roles
+
+    def _shows_episodes(self, reader: Reader) -> bool:
+        found = find_roles(self._specs, self._roles(reader))
+        return boundary_columns(found) == boundary_columns(reader.roles)
+
+    def _can_copy(self, block: Block) -> bool:
+        body = block.body
+        alike = [column.spec.name for column in body.schema] == list(self._specs)
+        stands_alone = body.model is None or body.model.origin != "detached"
+        return alike and stands_alone and not len(body.layout) and not self._marks
+
+    def _copy(self, reader: Reader, block: Block) -> None:
+        if (model := block.body.model) and model.fingerprint not in self._sink.stored:
+            self._sink.add_model(model.fingerprint, reader.catalog.model_record(model.fingerprint))
+        self._sink.add_block(block.extent, block.body._replace(format="arrays"))
+
+    def _pieces(self, runs: Iterable[Steps], change: Change | None) -> Iterator[Piece]:
+        step = self._sink.steps
+        for run in runs:
+            rows = row_count(run)
+            steps = (change(run) if change else run) | later_columns(
+                run, self._specs.values(), rows
+            )
+            steps = {name: steps[name] for name in self._specs}
+            if self._marks:
+                steps[self._marks] = np.isin(np.arange(step, step + rows), self._sink.starts)
+            step += rows
+            yield Piece(dict(steps))
+
+    def _encode(self, pieces: Iterable[Piece], roles: Roles, fast: bool, threads: int) -> None:
+        Encoder(self._sink, "arrays", Settings(threads=threads, fast=fast), roles).add(pieces)
+
+
+class _EpisodeSink(Sink):
+    """Holds the blocks that it is given to the episodes that their steps had."""
+
+    starts: Array = np.zeros(0, np.int64)
+
+    def add_block(self, extent: Extent, body: Body) -> None:
+        edges = [self.steps, self.steps + min(extent.steps, 1), self.steps + extent.steps]
+        opens, later = np.diff(np.searchsorted(self.starts, edges)).tolist()
+        if later != extent.later_starts:
+            raise InputError(
+                "the episodes would change, since the columns that mark them read differently "
+                "outside the original file"
+            )
+        super().add_block(extent._replace(opens=opens), body)
+
+
+def _is_fast(body: Body) -> bool:
+    return any(codec_numbered(group.codec).name == "packed" for group in body.groups)
+
+
+def _common_columns(readers: Sequence[Reader]) -> dict[str, ColumnSpec]:
+    """The columns of all the readers. Only infos may be lacking in some."""
+    readers = [reader for reader in readers if len(reader)] or readers[:1]
+    tables = [reader.read(len(reader)) for reader in readers]
+    specs: dict[str, tuple[ColumnSpec, str]] = {}
+    for reader, table in zip(readers, tables, strict=True):
+        for name, column in table.items():
+            spec, file = ColumnSpec.of(name, column), reader.catalog.storage.name
+            first, first_file = specs.setdefault(name, (spec, file))
+            if first.shape != spec.shape or _family(first) != _family(spec):
+                raise InputError(
+                    f"column {name!r} has rows of {first.dtype} {first.shape} in {first_file}, and "
+                    f"of {spec.dtype} {spec.shape} in {file}"
+                )
+    for reader, table in zip(readers, tables, strict=True):
+        for name, (_, file) in specs.items():
+            if name not in table and not name.startswith(PREFIX):
+                lacking = reader.catalog.storage.name
+                raise InputError(f"{file} has the column {name!r}, and {lacking} does not")
+    return {name: spec for name, (spec, _) in specs.items()}
+
+
+def _family(spec: ColumnSpec) -> object:
+    """What must agree for two types to be read as one."""
+    kind = spec.dtype.kind
+    if kind in "biuf":
+        return "number"
+    return "text" if kind in "UTO" else kind if kind == "S" else spec.dtype

@@ -1,0 +1,122 @@
+"""Joining archives into one, with their episodes and ids kept apart."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from trajcode.archive.joining import Change, Joiner
+from trajcode.archive.reader import Reader
+from trajcode.atomic import atomic_output
+from trajcode.columns import Array, Steps
+from trajcode.errors import InputError
+from trajcode.formats.contents import Progress
+from trajcode.mdp.source import Model
+
+_LOG = logging.getLogger("trajcode")
+
+
+def merge(
+    archives: Sequence[str | os.PathLike[str]],
+    output: str | os.PathLike[str],
+    source: Model | None = None,
+    threads: int | None = None,
+    force: bool = False,
+    progress: Progress | None = None,
+    other_inputs: Sequence[Path] = (),
+) -> Path:
+    """Write the steps of several .trj files, one file after another, as a new one. Gives its path.
+
+    No episode goes on from one file into the next, and a file whose episode ids are taken gets
+    others. `source` is the model of detached files. `force` replaces an output that exists, though
+    never one of the `archives` or `other_inputs`. `progress` is told the fraction that is done.
+    """
+    if isinstance(archives, str | bytes | os.PathLike) or not archives:
+        raise InputError("merge takes a list of one or more .trj files")
+    # Each is read once from start to end, so a cache would only add up.
+    readers = [Reader(path, source, threads, cache_bytes=0) for path in archives]
+    for reader in readers:
+        reader.catalog.require_closed()
+    inputs = [*filter(None, (reader.catalog.storage.path for reader in readers)), *other_inputs]
+    with atomic_output(Path(output), force, inputs) as scratch, scratch.open("wb") as file:
+        joiner, ids = Joiner(file, readers, sum(map(len, readers)), progress), _EpisodeIds()
+        for number, reader in enumerate(readers, 1):
+            if len(reader):
+                joiner.add_steps(reader, 0, len(reader), ids.renaming(reader, number))
+            joiner.add_members(reader, f"file {number}/")
+            reader.close()
+        joiner.close()
+    return Path(output)
+
+
+class _EpisodeIds:
+    """The episode ids that the files so far have used."""
+
+    def __init__(self) -> None:
+        self._used: set[object] = set()
+
+    def renaming(self, reader: Reader, number: int) -> Change | None:
+        """The change, if any, that keeps the ids of this file apart from those before it."""
+        name = reader.roles.get("episode")
+        if name is None or name not in reader.read(len(reader)):
+            return None
+        ids = {i for run in reader.blocks(columns=name) for i in _distinct(run[name])}
+        if self._used.isdisjoint(ids):
+            self._used |= ids
+            return None
+        where = f"{reader.catalog.storage.name}: the ids in {name!r}"
+        if all(isinstance(i, int | float) for i in ids | self._used):
+            renamed = self._raised(ids, where)
+        elif all(isinstance(i, str | bytes) for i in ids):
+            renamed = self._prefixed(ids, number, where)
+        else:
+            raise InputError(f"{where} are taken, and are neither all numbers nor all text")
+        self._used.update(renamed.values())
+
+        def change(steps: Steps) -> Steps:
+            return steps | {name: _replaced(steps[name], renamed)}
+
+        return change
+
+    def _raised(self, ids: set[object], where: str) -> dict[object, object]:
+        numbers, used = (np.array(list(some), object) for some in (ids, self._used))
+        try:
+            shift = int(used.max()) + 1 - int(numbers.min() // 1)
+        except (OverflowError, ValueError):
+            raise InputError(f"{where} are taken, and some are infinite") from None
+        raised = numbers + shift
+        limit = 2**53 if any(isinstance(i, float) for i in ids) else 2**63
+        if max(raised.max(), -raised.min()) >= limit or len(set(raised)) < len(ids):
+            raise InputError(f"{where} are taken, and are too large to be raised above the others")
+        _LOG.info(f"{where} were taken, and are raised by {shift:,}.")
+        return dict(zip(numbers, raised, strict=True))
+
+    def _prefixed(self, ids: set[object], number: int, where: str) -> dict[object, object]:
+        prefix = ""
+        renamed: dict[object, object] = dict(zip(ids, ids, strict=True))
+        while not self._used.isdisjoint(renamed.values()):
+            prefix += f"{number}/"
+            renamed = {
+                i: prefix.encode() + i if isinstance(i, bytes) else f"{prefix}{i}" for i in ids
+            }
+        _LOG.info(f"{where} were taken, and now begin with {prefix!r}.")
+        return renamed
+
+
+def _distinct(column: Array) -> set[object]:
+    """The ids in a column. A missing one, which is None or NaN, is no id."""
+    values = column if column.dtype.hasobject else np.unique(column)
+    return {i for i in values.reshape(-1).tolist() if i is not None and i == i}
+
+
+def _replaced(column: Array, renamed: dict[object, object]) -> Array:
+    """The column with its new ids, in its own type if that holds them all."""
+    cells = [renamed.get(cell, cell) for cell in column.reshape(-1).tolist()]
+    kind = column.dtype.kind
+    if kind in "iu" and max(renamed.values()) <= np.iinfo(column.dtype).max:  # type: ignore[type-var,operator]
+        dtype = column.dtype if kind == "i" or min(cells, default=0) >= 0 else np.int64
+    else:
+        dtype = {"b": np.int64, "i": np.int64, "u": np.int64, "f": np.float64}.get(kind, kind)
+    return np.array(cells, dtype).reshape(column.shape)
