@@ -111,3 +111,18 @@ def test_head_shortens_what_is_wide(run):
     np.savez("log.npz", image=np.zeros((2, 8, 8), np.uint8), **columns)
     lines = [" ".join(line.split()) for line in run("head", "log.npz").output.splitlines()]
     assert lines[:3] == ["step 0", "image 8×8 uint8", "sensor 0 [0, 0, 0, … 17 in all]"]
+
+
+def test_mixed_streams_are_listed_and_merged_or_refused(tmp_path):
+    flags = np.array([0, 0, 1, 0, 0, 0], bool)
+    log = {"env": [0, 1] * 3, "reward": [1, 2, 4, 8, 16, 32], "terminated": flags}
+    paths = saved(tmp_path, log, log, roles={"stream": "env"})
+    table = tc.Reader(merge(paths, tmp_path / "m.trj")).episode_table()
+    assert table["first_step"].tolist() == [0, 1, 4, 6, 7, 10]
+    assert (table["length"].tolist(), table["return"].tolist()) == ([2, 3, 1] * 2, [5, 42, 16] * 2)
+    with pytest.raises(tc.InputError, match="not a run of rows"):
+        tc.Reader(paths[0]).batches(2, window=2)
+    side_by_side = {"reward": np.ones((3, 2)), "terminated": flags.reshape(3, 2)}
+    paths = saved(tmp_path, side_by_side, side_by_side, roles={"stream": "reward"})
+    with pytest.raises(tc.InputError, match="kept apart"):
+        merge(paths, tmp_path / "n.trj")

@@ -1,4 +1,4 @@
-"""Where an archive's episodes begin."""
+"""Where an archive's episodes begin, and the table that lists them."""
 
 import bisect
 import itertools
@@ -6,7 +6,8 @@ import itertools
 import numpy as np
 
 from trajcode.archive.block_store import BlockStore
-from trajcode.columns import Array
+from trajcode.archive.stream_episodes import StreamEpisodes
+from trajcode.columns import Array, Steps, take_rows
 
 
 class EpisodeIndex:
@@ -45,3 +46,22 @@ class EpisodeIndex:
                     rows = np.append(rows, block.later_starts())
             self._starts[number] = self._store.edges[number] + rows
         return self._starts[number]
+
+
+def run_table(firsts: Array, steps: range, rewards: Array | None) -> Steps:
+    """The table of episodes that lie one after another, and fill these steps."""
+    table = {"first_step": firsts, "length": np.diff(firsts, append=steps.stop)}
+    if rewards is not None and rewards.dtype.kind in "biuf":
+        table["return"] = np.add.reduceat(rewards, firsts - steps.start, dtype=np.float64)
+    return table
+
+
+def stream_table(episodes: StreamEpisodes, numbers: range, rewards: Array | None) -> Steps:
+    """The table of some episodes whose steps are mixed."""
+    columns = {} if rewards is None else {"reward": rewards}
+    found = [episodes.episode(k, lambda r: {"row": r} | take_rows(columns, r)) for k in numbers]
+    edges = np.cumsum([0, *(len(episode["row"]) for episode in found)])
+    if rewards is not None:
+        rewards = np.concatenate([episode["reward"] for episode in found] or [rewards[:0]])
+    firsts = np.array([episode["row"][0] for episode in found], np.int64)
+    return run_table(edges[:-1], range(edges[-1]), rewards) | {"first_step": firsts}

@@ -1,8 +1,8 @@
-"""Putting rows of several blocks together as one table."""
+"""Reading rows of several blocks, as one table or run after run."""
 
 import itertools
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from trajcode.codecs.seam import Rows
 from trajcode.columns import Array, ColumnSpec, Steps, concatenate, take_rows
 from trajcode.errors import LimitError
 from trajcode.formats.contents import Piece
-from trajcode.parallel import map_all
+from trajcode.parallel import map_all, ordered_map
 
 #: The most that one call returns. Larger archives are read in ranges or block by block.
 MAX_READ_BYTES = 1 << 34
+
+Run = TypeVar("Run")
 
 
 class Share(NamedTuple):
@@ -44,6 +46,29 @@ def take_steps(store: BlockStore, steps: Array, selection: Selection) -> Steps:
     return {name: column.reshape(steps.shape + column.shape[1:]) for name, column in found.items()}
 
 
+def stream_runs(
+    store: BlockStore,
+    wanted: list[tuple[int, slice]],
+    runs: Callable[[OpenBlock, slice], Iterator[Run]],
+) -> Iterator[Run]:
+    """The runs of some rows of block after block. Threads work ahead on the first run of each."""
+    threads = store.threads if len(wanted) == 1 else 1
+
+    def begin(job: tuple[int, slice]) -> tuple[list[Run], Iterator[Run]]:
+        number, rows = job
+        shared = store.is_shared(number, rows)
+        block = store.open(number, shared, None if shared else threads)
+        rest = runs(block, rows)
+        first = [next(rest)]
+        if shared:
+            store.keep(number, block)
+        return first, rest
+
+    for first, rest in ordered_map(begin, wanted, store.threads):
+        yield first.pop()
+        yield from rest
+
+
 def _shares(steps: Array, edges: Array) -> list[Share]:
     owners = np.searchsorted(edges, steps, "right") - 1
     rows, order = steps - edges[owners], np.argsort(owners, kind="stable")
@@ -69,7 +94,7 @@ def _in_places(parts: list[Steps], places: Sequence[Rows]) -> Steps:
     joined = concatenate(parts)
     if isinstance(places[0], slice):
         return joined
-    order = np.argsort(np.concatenate(places))
+    order = np.argsort(np.r_[tuple(places)])
     return {name: copy_rows(column, order) for name, column in joined.items()}
 
 

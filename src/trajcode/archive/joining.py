@@ -20,6 +20,7 @@ from trajcode.formats.contents import Piece, Progress
 from trajcode.formats.step_arrays import EPISODE_START
 from trajcode.optional_columns import PREFIX, later_columns
 from trajcode.roles import Roles, find_roles
+from trajcode.streams import has_streams
 
 Change = Callable[[Steps], Steps]
 
@@ -60,8 +61,12 @@ class Joiner:
         self, reader: Reader, start: int, stop: int, change: Change | None = None
     ) -> None:
         """Add a range of steps, the first of which begins an episode."""
-        starts = np.union1d(reader.episode_starts(start, stop), [start])
-        self._sink.starts = starts + self._sink.steps - start
+        self._sink.starts = None
+        if not has_streams(reader.roles):
+            starts = np.union1d(reader.episode_starts(start, stop), [start])
+            self._sink.starts = starts + self._sink.steps - start
+        elif self._marks:
+            raise InputError(f"the mixed episodes of {reader.catalog.storage.name} would be lost")
         for number, entry in enumerate(reader.catalog.blocks):
             low = max(entry.first_step, start)
             high = min(entry.first_step + entry.extent.steps, stop)
@@ -115,7 +120,7 @@ class Joiner:
                 run, self._specs.values(), rows
             )
             steps = {name: steps[name] for name in self._specs}
-            if self._marks:
+            if self._marks and self._sink.starts is not None:
                 steps[self._marks] = np.isin(np.arange(step, step + rows), self._sink.starts)
             step += rows
             yield Piece(dict(steps))
@@ -127,9 +132,12 @@ class Joiner:
 class _EpisodeSink(Sink):
     """Holds the blocks that it is given to the episodes that their steps had."""
 
-    starts: Array = np.zeros(0, np.int64)
+    #: None where the rows mix several streams, whose episodes the index does not list.
+    starts: Array | None = None
 
     def add_block(self, extent: Extent, body: Body) -> None:
+        if self.starts is None:
+            return super().add_block(extent, body)
         edges = [self.steps, self.steps + min(extent.steps, 1), self.steps + extent.steps]
         opens, later = np.diff(np.searchsorted(self.starts, edges)).tolist()
         if later != extent.later_starts:
@@ -137,7 +145,7 @@ class _EpisodeSink(Sink):
                 "the episodes would change, since the columns that mark them read differently "
                 "outside the original file"
             )
-        super().add_block(extent._replace(opens=opens), body)
+        return super().add_block(extent._replace(opens=opens), body)
 
 
 def _is_fast(body: Body) -> bool:

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from trajcode.columns import Array, Steps
 from trajcode.errors import InputError
 from trajcode.formats.contents import Progress
 from trajcode.mdp.source import Model
+from trajcode.streams import steps_in_row
 
 _LOG = logging.getLogger("trajcode")
 
@@ -48,6 +50,12 @@ def merge(
             joiner.add_members(reader, f"file {number}/")
             reader.close()
         joiner.close()
+        file.flush()
+        if Reader(scratch).n_episodes != sum(reader.n_episodes for reader in readers):
+            raise InputError(
+                "the episodes cannot be kept apart: the rows mix several environments or agents, "
+                "and no column of ids tells the files' episodes from each other"
+            )
     return Path(output)
 
 
@@ -55,12 +63,14 @@ class _EpisodeIds:
     """The episode ids that the files so far have used."""
 
     def __init__(self) -> None:
-        self._used: set[object] = set()
+        self._used: set[Any] = set()
 
     def renaming(self, reader: Reader, number: int) -> Change | None:
         """The change, if any, that keeps the ids of this file apart from those before it."""
-        name = reader.roles.get("episode")
-        if name is None or name not in reader.read(len(reader)):
+        # Mixed streams without episode ids would go on into the next file's, unless they differ.
+        roles, columns = reader.roles, reader.read(len(reader))
+        name = roles.get("episode") or roles.get("stream")
+        if name not in columns or ("episode" not in roles and steps_in_row(columns, roles)):
             return None
         ids = {i for run in reader.blocks(columns=name) for i in _distinct(run[name])}
         if self._used.isdisjoint(ids):
@@ -80,7 +90,7 @@ class _EpisodeIds:
 
         return change
 
-    def _raised(self, ids: set[object], where: str) -> dict[object, object]:
+    def _raised(self, ids: set[Any], where: str) -> dict[Any, Any]:
         numbers, used = (np.array(list(some), object) for some in (ids, self._used))
         try:
             shift = int(used.max()) + 1 - int(numbers.min() // 1)
@@ -93,9 +103,9 @@ class _EpisodeIds:
         _LOG.info(f"{where} were taken, and are raised by {shift:,}.")
         return dict(zip(numbers, raised, strict=True))
 
-    def _prefixed(self, ids: set[object], number: int, where: str) -> dict[object, object]:
+    def _prefixed(self, ids: set[Any], number: int, where: str) -> dict[Any, Any]:
         prefix = ""
-        renamed: dict[object, object] = dict(zip(ids, ids, strict=True))
+        renamed: dict[Any, Any] = dict(zip(ids, ids, strict=True))
         while not self._used.isdisjoint(renamed.values()):
             prefix += f"{number}/"
             renamed = {
@@ -105,18 +115,16 @@ class _EpisodeIds:
         return renamed
 
 
-def _distinct(column: Array) -> set[object]:
+def _distinct(column: Array) -> set[Any]:
     """The ids in a column. A missing one, which is None or NaN, is no id."""
     values = column if column.dtype.hasobject else np.unique(column)
     return {i for i in values.reshape(-1).tolist() if i is not None and i == i}
 
 
-def _replaced(column: Array, renamed: dict[object, object]) -> Array:
+def _replaced(column: Array, renamed: dict[Any, Any]) -> Array:
     """The column with its new ids, in its own type if that holds them all."""
     cells = [renamed.get(cell, cell) for cell in column.reshape(-1).tolist()]
     kind = column.dtype.kind
-    if kind in "iu" and max(renamed.values()) <= np.iinfo(column.dtype).max:  # type: ignore[type-var,operator]
-        dtype = column.dtype if kind == "i" or min(cells, default=0) >= 0 else np.int64
-    else:
-        dtype = {"b": np.int64, "i": np.int64, "u": np.int64, "f": np.float64}.get(kind, kind)
-    return np.array(cells, dtype).reshape(column.shape)
+    fits = kind in "iu" and max(renamed.values()) <= np.iinfo(column.dtype).max
+    wider = "i8" if kind in "biu" else "f8" if kind == "f" else kind
+    return np.array(cells, column.dtype if fits else wider).reshape(column.shape)

@@ -1,28 +1,29 @@
 """Reading an archive: all of it, some steps, some episodes, any rows, or block after block."""
 
 import numbers
-from collections.abc import Callable, Iterator
-from typing import Self, TypeVar
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from trajcode.archive.batches import Batches, Epoch
 from trajcode.archive.block_store import BlockStore
-from trajcode.archive.episode_index import EpisodeIndex
-from trajcode.archive.gathering import read_range, take_steps
+from trajcode.archive.episode_index import EpisodeIndex, run_table, stream_table
+from trajcode.archive.gathering import read_range, stream_runs, take_steps
 from trajcode.archive.member_store import MemberStore
 from trajcode.archive.open_block import OpenBlock
 from trajcode.archive.selection import ColumnNames, Selection
+from trajcode.archive.stream_episodes import StreamEpisodes, require_episodes_in_runs
 from trajcode.columns import Array, Steps
 from trajcode.container.catalog import Archive, Catalog
 from trajcode.errors import InputError, whole_number
 from trajcode.formats.contents import Piece
 from trajcode.mdp.source import Model
-from trajcode.parallel import ordered_map, thread_count
+from trajcode.parallel import thread_count
 from trajcode.roles import Roles
-
-Run = TypeVar("Run")
+from trajcode.streams import has_streams
 
 
 class Reader:
@@ -74,7 +75,7 @@ class Reader:
 
     @property
     def n_episodes(self) -> int:
-        return len(self._episodes)
+        return len(self._episodes if self._streams is None else self._streams)
 
     @property
     def in_progress(self) -> bool:
@@ -122,6 +123,8 @@ class Reader:
         mixed within a buffer of about `buffer_bytes`, which is filled with random blocks.
         """
         selection, epoch = Selection(columns), Epoch(size, window, seed, shard, buffer_bytes)
+        if window is not None:
+            require_episodes_in_runs(self.roles)
         return iter(Batches(self._store, selection, epoch) if self.n_steps else ())
 
     def blocks(
@@ -134,7 +137,9 @@ class Reader:
             for run in block.runs(rows, block.needed(selection, store.showing)):
                 yield block.steps(run, selection, store.showing)
 
-        return self._stream(self._store.rows_of(*_span(start, stop, self.n_steps)), runs)
+        return stream_runs(
+            self._store, self._store.rows_of(*_span(start, stop, self.n_steps)), runs
+        )
 
     def episode(self, number: int, columns: ColumnNames = None) -> Steps:
         """One episode. They count from 0, and negative numbers count from the end."""
@@ -143,6 +148,8 @@ class Reader:
             or not -self.n_episodes <= number < self.n_episodes
         ):
             raise InputError(f"there is no episode {number!r}; the file has {self.n_episodes:,}")
+        if self._streams is not None:
+            return self._streams.episode(int(number), lambda rows: self.take(rows, columns))
         return self.episodes(number, int(number) + 1 or None, columns)
 
     def episodes(
@@ -153,11 +160,13 @@ class Reader:
 
     def episode_steps(self, start: int = 0, stop: int | None = None) -> tuple[int, int]:
         """The range of steps that a range of episodes takes."""
+        require_episodes_in_runs(self.roles)
         start, stop = _span(start, stop, self.n_episodes)
         return self._episodes.first_step(start), self._episodes.first_step(stop)
 
     def episode_starts(self, start: int = 0, stop: int | None = None) -> Array:
         """The steps from `start` to `stop` that begin an episode."""
+        require_episodes_in_runs(self.roles)
         return self._episodes.starts(*_span(start, stop, self.n_steps))
 
     def episode_table(self, start: int = 0, stop: int | None = None) -> Steps:
@@ -165,14 +174,13 @@ class Reader:
 
         A return is the undiscounted sum of rewards. A file without numeric rewards has none.
         """
+        reward = self.roles.get("reward")
+        if self._streams is not None:
+            rewards = self.read(columns=reward)[reward] if reward else None
+            return stream_table(self._streams, range(*_span(start, stop, self.n_episodes)), rewards)
         low, high = self.episode_steps(start, stop)
-        firsts = self.episode_starts(low, high)
-        table = {"first_step": firsts, "length": np.diff(firsts, append=high)}
-        if name := self.roles.get("reward"):
-            rewards = self.read(low, high, name)[name]
-            if rewards.dtype.kind in "biuf":
-                table["return"] = np.add.reduceat(rewards, firsts - low, dtype=np.float64)
-        return table
+        rewards = self.read(low, high, reward)[reward] if reward else None
+        return run_table(self.episode_starts(low, high), range(low, high), rewards)
 
     def members(self, layout: bool = False) -> MemberStore:
         """What the encoded file held beside its steps; with `layout`, its format's records too."""
@@ -181,11 +189,11 @@ class Reader:
     def pieces(self) -> Iterator[Piece]:
         """The steps as they were stored, from which a format restores its file."""
         whole = [(k, slice(0, entry.extent.steps)) for k, entry in enumerate(self.catalog.blocks)]
-        return (piece for piece, _ in self._stream(whole, _pieces))
+        return (piece for piece, _ in stream_runs(self._store, whole, _pieces))
 
     def piece_rows(self, start: int, stop: int) -> Iterator[tuple[Piece, slice]]:
         """The pieces that hold these steps, each with its rows that are among them."""
-        return self._stream(self._store.rows_of(start, stop), _pieces)
+        return stream_runs(self._store, self._store.rows_of(start, stop), _pieces)
 
     def require_model(self) -> None:
         """Raise unless this reader's model is that of the file's last detached block."""
@@ -195,28 +203,12 @@ class Reader:
                 block.piece(slice(0, min(block.rows, 1)))
                 return
 
-    def _stream(
-        self,
-        wanted: list[tuple[int, slice]],
-        runs: Callable[[OpenBlock, slice], Iterator[Run]],
-    ) -> Iterator[Run]:
-        """The runs of block after block. Threads work ahead on the first run of each."""
-        store = self._store
-        threads = store.threads if len(wanted) == 1 else 1
-
-        def begin(job: tuple[int, slice]) -> tuple[list[Run], Iterator[Run]]:
-            number, rows = job
-            shared = store.is_shared(number, rows)
-            block = store.open(number, shared, None if shared else threads)
-            rest = runs(block, rows)
-            first = [next(rest)]
-            if shared:
-                store.keep(number, block)
-            return first, rest
-
-        for first, rest in ordered_map(begin, wanted, store.threads):
-            yield first.pop()
-            yield from rest
+    @cached_property
+    def _streams(self) -> StreamEpisodes | None:
+        """The episodes, where the rows mix several streams, so that the index cannot list them."""
+        if not has_streams(roles := self.roles):
+            return None
+        return StreamEpisodes(roles, lambda names: self.read(columns=names))
 
 
 def _pieces(block: OpenBlock, rows: slice) -> Iterator[tuple[Piece, slice]]:
