@@ -26,6 +26,7 @@ BLOCK_BYTES = 1 << 26
 # Fixed-width strings, which NumPy saves without pickling, may take this much for any text.
 _FIXED_WIDTH_BYTES = 1 << 28
 _NARROW_TEXT = 64
+_CACHED_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,52 @@ class Categorical:
         return Categorical(self.codes[rows], self.values)
 
 
+class Stack(NamedTuple):
+    """How frames make one row of a column."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]  # Of a row.
+    frame: tuple[int, int, int, int]  # Channels first, height, width and channels last.
+    beside: int = 1  # How many frames share a pixel, as in a stack along the last axis.
+    levels: Array | None = None  # The value that each sample stands for, if not itself.
+
+    @property
+    def slots(self) -> int:
+        """The number of frames in a row."""
+        return math.prod(self.shape) // math.prod(self.frame)
+
+
+@dataclass(frozen=True)
+class Frames(Categorical):
+    """A column of images, which holds each distinct frame once.
+
+    `values` has a frame's samples in each row, and may be shared with other columns. `codes` has,
+    for each step, the numbers of its frames.
+    """
+
+    stack: Stack
+
+    def __getitem__(self, rows: slice | Array) -> "Frames":
+        return Frames(self.codes[rows], self.values, self.stack)
+
+    def expand(self, out: Array | None = None) -> Array:
+        """The images, which are written into `out` if it is given and contiguous."""
+        dtype, shape, frame, beside, levels = self.stack
+        if out is None or not out.flags.c_contiguous or out.dtype != dtype:
+            out = np.empty((len(self), *shape), dtype)
+        if beside == 1 and levels is None and dtype == self.values.dtype:
+            flat = out.reshape(*self.codes.shape, self.values.shape[1])
+            self.values.take(self.codes, axis=0, out=flat, mode="clip")  # "raise" would buffer.
+            return out
+        codes, pixels = self.codes.reshape(-1, beside), math.prod(frame[:3])
+        target = out.reshape(len(codes), pixels, beside, frame[3])
+        for rows in cached_runs(target):
+            for place in range(beside):
+                samples = self.values[codes[rows, place]].reshape(-1, pixels, frame[3])
+                target[rows, :, place] = samples if levels is None else levels.take(samples)
+        return out
+
+
 Column = Array | Categorical
 Columns = dict[str, Column]
 
@@ -56,6 +103,8 @@ class ColumnSpec(NamedTuple):
 
     @classmethod
     def of(cls, name: str, column: Column) -> "ColumnSpec":
+        if isinstance(column, Frames):
+            return cls(name, column.stack.dtype, column.stack.shape)
         if isinstance(column, Categorical):
             return cls(name, column.values.dtype, (), True)
         return cls(name, column.dtype, column.shape[1:])
@@ -67,7 +116,15 @@ class ColumnSpec(NamedTuple):
 
 def expand(column: Column) -> Array:
     """The column as a plain array."""
+    if isinstance(column, Frames):
+        return column.expand()
     return column.values[column.codes] if isinstance(column, Categorical) else column
+
+
+def cached_runs(array: Array) -> list[slice]:
+    """Runs of rows that are small enough to stay in the processor's cache between two passes."""
+    size = max(_CACHED_BYTES // max(array[:1].nbytes, 1), 1)
+    return [slice(start, start + size) for start in range(0, len(array), size)]
 
 
 def memory_held(column: Column) -> int:
@@ -82,13 +139,26 @@ def comparable(column: Column) -> Array:
     return column.codes if isinstance(column, Categorical) else column
 
 
+def comparable_pair(these: Column, those: Column) -> tuple[Array, Array]:
+    """Two arrays whose rows are equal where the columns' are."""
+    if isinstance(these, Frames) and isinstance(those, Frames) and these.values is those.values:
+        return these.codes, those.codes
+    return expand(these), expand(those)
+
+
 def row_count(columns: Mapping[str, Column]) -> int:
     return len(next(iter(columns.values()))) if columns else 0
 
 
 def rows_per_block(columns: Mapping[str, Column]) -> int:
-    """How many rows of these columns make a block."""
-    width = sum([ColumnSpec.of(name, column).row_bytes for name, column in columns.items()])
+    """How many rows of these columns make a block. Frames are held to the format's limit alone."""
+    width = frames = 0
+    for name, column in columns.items():
+        row_bytes = ColumnSpec.of(name, column).row_bytes
+        width += row_bytes
+        frames += row_bytes if isinstance(column, Frames) else 0
+    if frames and width <= MAX_BLOCK_BYTES:
+        return min(rows_within_block(width - frames), MAX_BLOCK_BYTES // width)
     return rows_within_block(width)
 
 

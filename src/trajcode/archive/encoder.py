@@ -6,10 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from trajcode.archive.held_piece import HeldPiece
 from trajcode.archive.members import member_parts
 from trajcode.archive.route import ChosenRoute, choose_route
+from trajcode.codecs.frames.finding import image_shape
 from trajcode.codecs.seam import History, Request, Settings
-from trajcode.columns import HIDDEN, Steps, row_count, take_rows
+from trajcode.columns import HIDDEN, Steps, row_count, rows_per_block, take_rows
 from trajcode.container.block import Body, Mismatches, check_rows
 from trajcode.container.index import Extent
 from trajcode.container.schema import pack_schema, schema_of
@@ -20,6 +22,7 @@ from trajcode.formats.doubts import Doubts
 from trajcode.packing.compressors import pack_bytes
 from trajcode.parallel import map_all, read_ahead
 from trajcode.roles import checked_roles, find_roles
+from trajcode.stream_finding import StreamFinder
 
 # One route is chosen for at most this many steps.
 _PIECE_STEPS = 1 << 24
@@ -34,24 +37,71 @@ class Encoder:
     ) -> None:
         self.sink, self._format, self._settings = sink, file_format, settings
         self._named_roles = checked_roles(roles)
+        self._streams = StreamFinder(roles, _LOG.warning)
         self._doubts, self._warned = Doubts(_LOG.warning), False
         #: The last step written, by which to tell whether the next begins an episode.
         self.last_step: Steps | None = None
+        self._held: HeldPiece | None = None
+
+    @property
+    def steps(self) -> int:
+        """Those written and those held."""
+        return self.sink.steps + (self._held.rows if self._held else 0)
 
     def add(
         self,
         contents: Iterable[Piece | Member],
         progress: Callable[[float], None] | None = None,
     ) -> None:
+        """Write all the contents."""
         for item in read_ahead(contents, self._settings.threads):
             if isinstance(item, Member):
-                for part in member_parts(item, self._settings.threads):
-                    self.sink.add_member_part(part)
+                self.add_member(item)
                 continue
-            for piece in self._cut(item):
-                self._write(piece)
-                if progress:
-                    progress(self.sink.steps / max(self.sink.steps + piece.steps_after, 1))
+            for steps_after in self._take(item):
+                if progress:  # Steps that are held count as half done.
+                    progress((self.sink.steps + self.steps) / 2 / max(self.steps + steps_after, 1))
+        if self._held:
+            self.flush()
+            if progress:
+                progress(1.0)
+
+    def add_member(self, member: Member) -> None:
+        for part in member_parts(member, self._settings.threads):
+            self.sink.add_member_part(part)
+
+    def hold(self, piece: Piece) -> None:
+        """Add a piece that more will follow. If it has frames, it may wait for them, as a copy."""
+        for _ in self._take(piece):
+            pass
+
+    def flush(self, only_if_full: bool = False) -> None:
+        """Write the steps that are held."""
+        if self._held and (self._held.is_full or not only_if_full):
+            self._write(self._held.piece())
+            self._held = None
+
+    def _take(self, whole: Piece) -> Iterator[int]:
+        """Write or hold a piece part by part. After each, it tells how many steps are to come."""
+        for piece in self._cut(whole):
+            done, steps = 0, row_count(piece.columns)
+            if any(map(image_shape, piece.columns.values())):
+                size = steps if piece.layout else rows_per_block(piece.columns)
+                while done < steps and self._join(part := _part(piece, done, done + size)):
+                    done += size
+                    yield part.steps_after
+            if done < max(steps, 1):
+                self.flush()
+                self._write(_part(piece, done, steps))
+                yield piece.steps_after
+
+    def _join(self, piece: Piece) -> bool:
+        """Hold a piece, unless it has no frames."""
+        if not (self._held and self._held.join(piece)):
+            self.flush()
+            joined = HeldPiece(piece)
+            self._held = joined if joined.rows else None
+        return self._held is not None
 
     def _cut(self, piece: Piece) -> Iterator[Piece]:
         """The piece with all its roles, in parts if it is very long."""
@@ -61,13 +111,12 @@ class Encoder:
         }
         usable = [name for name in piece.columns if name[:1] != HIDDEN or name in hinted.values()]
         roles, steps = find_roles(usable, {**hinted, **named}), row_count(piece.columns)
+        roles = self._streams.roles(piece.columns, roles)
         self._doubts.review(piece, roles)
         count = max(-(-steps // _PIECE_STEPS), 1)
+        piece = replace(piece, roles=roles)
         for number in range(count):
-            start, stop = number * steps // count, (number + 1) * steps // count
-            columns = take_rows(piece.columns, slice(start, stop)) if count > 1 else piece.columns
-            after = piece.steps_after + steps - stop
-            yield replace(piece, columns=columns, roles=roles, steps_after=after)
+            yield _part(piece, number * steps // count, (number + 1) * steps // count)
 
     def _write(self, piece: Piece) -> None:
         columns, roles, sink = piece.columns, piece.roles, self.sink
@@ -119,3 +168,11 @@ class Encoder:
             return
         self._warned = True
         _LOG.warning(f"{what}. The steps are coded without it.")
+
+
+def _part(piece: Piece, start: int, stop: int) -> Piece:
+    steps = row_count(piece.columns)
+    if start == 0 and stop >= steps:
+        return piece
+    columns, later = take_rows(piece.columns, slice(start, stop)), max(steps - stop, 0)
+    return replace(piece, columns=columns, steps_after=piece.steps_after + later)

@@ -28,7 +28,7 @@ from trajcode.formats.contents import Member, Piece
 from trajcode.formats.registry import table_steps
 from trajcode.mdp.source import Model
 from trajcode.parallel import thread_count
-from trajcode.roles import Roles, checked_roles, find_roles
+from trajcode.roles import Roles, checked_roles, find_roles, only_roles
 
 
 class _Ending(NamedTuple):
@@ -97,7 +97,7 @@ class Writer:
     @property
     def n_steps(self) -> int:
         """The steps in the file, with those not yet flushed."""
-        return self._encoder.sink.steps + len(self._buffer)
+        return self._encoder.steps + len(self._buffer)
 
     def append(self, steps: Any) -> None:
         """Add steps, which must have the columns of those before them. They are copied."""
@@ -107,7 +107,7 @@ class Writer:
         while done < total:
             done += self._buffer.fill(columns, done)
             if self._buffer.full:
-                self._write_buffer()
+                self._write_buffer(more_to_come=True)
 
     def admit(self, columns: Steps) -> None:
         """Get ready for steps of these types and shapes, or refuse them. None is added."""
@@ -120,6 +120,12 @@ class Writer:
         self._buffer.accept(columns)
         self._admitted |= row_count(columns) > 0
 
+    def allow_new_columns(self) -> None:
+        """Write the steps so far, and let the next ones have other columns."""
+        self._require_open()
+        self._write_buffer()
+        self._buffer = StepBuffer()
+
     def add_member(self, name: str, value: Array | bytes) -> None:
         """Store an array or bytes beside the steps, at once. `Reader.members` gives it back.
 
@@ -131,7 +137,7 @@ class Writer:
         if name in self.member_names:
             raise InputError(f"{self.path} already has a member {name!r}")
         with self._closing_if_torn():
-            self._encoder.add([Member(name, value)])
+            self._encoder.add_member(Member(name, value))
         self.member_names.add(name)
 
     @cached_property
@@ -222,14 +228,18 @@ class Writer:
         while rest:
             rest = rest[self._file.write(rest) :]
 
-    def _write_buffer(self) -> None:
-        if not len(self._buffer):
-            return
+    def _write_buffer(self, more_to_come: bool = False) -> None:
+        if len(self._buffer):
+            self._hand_over()
+        with self._closing_if_torn():
+            self._encoder.flush(only_if_full=more_to_come)
+
+    def _hand_over(self) -> None:
         columns = self._buffer.contents()
         if self._resumed_after is not None:
             self._resume(self._resumed_after, columns)
         with self._closing_if_torn():
-            self._encoder.add([Piece(dict(columns))])
+            self._encoder.hold(Piece(dict(columns)))
             self._last_step = {n: c.copy() for n, c in take_rows(columns, slice(-1, None)).items()}
             self._buffer.clear()
         self._resumed_after = None
@@ -250,7 +260,7 @@ class Writer:
     def _resume(self, before: Steps, columns: Steps) -> None:
         """A recording cut off in mid-episode has no flag to say so, but its chain breaks."""
         roles = find_roles(columns, self._roles)
-        chain: Roles = {role: roles[role] for role in ("state", "next_state") if role in roles}
+        chain = only_roles(roles, ("state", "next_state"))
         if not begins_episode(last_step(before, 1, chain), columns, 0, chain):
             self._encoder.last_step = last_step(before, 1, roles)
 
