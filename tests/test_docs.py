@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,9 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def examples(page):
-    return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    """A block marked "python torch" is among them only if that library is installed."""
+    blocks = re.findall(r"^```(python|sh) ?(\w*)\n(.*?)^```", page.read_text(), re.M | re.S)
+    return [(language, code) for language, needs, code in blocks if not needs or find_spec(needs)]
 
 
 @pytest.mark.parametrize(

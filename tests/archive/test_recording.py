@@ -106,8 +106,8 @@ def test_steps_are_flushed_on_time_and_at_exit(tmp_path):
 
 def test_other_spaces_are_refused_by_name(tmp_path):
     env = Counter()
-    env.observation_space = gymnasium.spaces.Text(5)
-    with pytest.raises(tc.InputError, match="Text"):
+    env.observation_space = gymnasium.spaces.Sequence(gymnasium.spaces.Discrete(2))
+    with pytest.raises(tc.InputError, match="Sequence"):
         tc.record(env, tmp_path / "a.trj")
     with pytest.raises(tc.InputError, match="Autoreset"):
         tc.record(gymnasium.wrappers.Autoreset(Counter()), tmp_path / "a.trj")
@@ -119,7 +119,7 @@ def test_ctrl_c_while_a_block_is_coded_repeats_no_step(tmp_path, monkeypatch):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("trajcode.archive.buffer.rows_per_block", lambda _: 20)
-    monkeypatch.setattr("trajcode.recording.single.steps_within", lambda *_: 7)
+    monkeypatch.setattr("trajcode.recording.single._BATCH_BYTES", 2000)
     monkeypatch.setattr("trajcode.archive.encoder.choose_route", interrupt)
     env = tc.record(Counter(), tmp_path / "a.trj")
     env.reset()

@@ -41,6 +41,12 @@ def _parse_episodes(context: click.Context, _: click.Parameter, text: str | None
     callback=_parse_episodes,
     help="Only the episodes from A, counting from 0, up to but not including B.",
 )
+@click.option(
+    "--as",
+    "layout",
+    type=click.Choice(["d4rl", "minari"], case_sensitive=False),
+    help="Write the steps as a D4RL file or a Minari dataset.",
+)
 @options.verbatim
 @options.threads
 @options.scheduler
@@ -71,6 +77,9 @@ def _decode(
     advance: Callable[[float], None] | None,
 ) -> Report:
     from trajcode.api import decode_file
+    from trajcode.exports import export
 
-    source = model.open() if model else None
-    return {"output": str(decode_file(path, output, source, progress=advance, **settings))}
+    source, settings = model.open() if model else None, dict(settings)
+    layout = settings.pop("layout")
+    write = functools.partial(export, layout=layout) if layout else decode_file
+    return {"output": str(write(path, output=output, source=source, progress=advance, **settings))}

@@ -6,15 +6,11 @@ import gymnasium
 import numpy as np
 
 from trajcode.errors import InputError
-from trajcode.recording.tape import (
-    FIELDS,
-    Tape,
-    form_of,
-    shape_of,
-    snapshot,
-    snapshot_for,
-    steps_within,
-)
+from trajcode.recording.spaces import snapshot
+from trajcode.recording.tape import Tape
+
+# Steps go to the writer once they take about this many bytes.
+_BATCH_BYTES = 1 << 20
 
 
 class Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -22,16 +18,15 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: gymnasium.Env[Any, Any], tape: Tape) -> None:
         super().__init__(env)
-        self._tape, self._known_forms = tape, tape.known_forms
+        self._tape, columns = tape, tape.columns
         self._entries: list[Any] = []
-        self._keep_state = snapshot_for("state", env.observation_space)
-        self._keep_action = snapshot_for("action", env.action_space)
-        self._action_shape = shape_of(env.action_space)
-        self._ready_actions = frozenset() if self._action_shape else frozenset({int, np.int64})
-        self._batch = len(FIELDS) * steps_within(1 << 20, env.observation_space)
+        self._states, self._actions = columns.states, columns.actions
+        self._ready_actions = {int, np.int64} if self._actions.is_single_value else set()
+        self._plain_forms = set() if columns.infos.active else tape.known_forms
+        self._batch = columns.width * max(_BATCH_BYTES // self._states.step_bytes, 1)
         self._state: Any = None
         self._episode = -1
-        tape.start(self, FIELDS, [self._entries])
+        tape.start(self, [self._entries])
 
     @property
     def spec(self) -> Any:  # type: ignore[override]
@@ -42,12 +37,12 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         result = self.env.reset(seed=seed, options=options)
-        self._state, self._episode = self._keep_state(result[0]), self._tape.new_episode()
+        self._state, self._episode = self._states.copy(result[0]), self._tape.new_episode(seed)
         return result
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         taken = action if type(action) in self._ready_actions else self._checked_action(action)
-        state, reward, terminated, truncated, _ = result = self.env.step(action)
+        state, reward, terminated, truncated, info = result = self.env.step(action)
         before, entries = self._state, self._entries
         # This is `form_of` for single numbers, which need no copy. A call would cost too much.
         form = (
@@ -59,17 +54,14 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
             type(truncated),
             int,
         )
-        if form in self._known_forms:
+        if form in self._plain_forms:
             self._state = state
             entries += (before, taken, reward, state, terminated, truncated, self._episode)
         else:
-            self._state = state = self._keep_state(state)
+            self._state = state = self._states.copy(state)
             flags = snapshot("terminated", terminated), snapshot("truncated", truncated)
             step = before, taken, snapshot("reward", reward), state, *flags, self._episode
-            if form_of(step) in self._known_forms:
-                entries += step
-            else:
-                self._tape.add_new_form(entries, step)
+            self._tape.add(entries, step, info)
         if len(entries) >= self._batch:
             self._tape.write(entries)
         return result
@@ -85,8 +77,8 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
             super().close()
 
     def _checked_action(self, action: Any) -> Any:
-        taken = self._keep_action(action)
-        if getattr(taken, "shape", ()) != self._action_shape:
+        taken = self._actions.copy(action)
+        if not self._actions.has_its_shapes(taken):
             raise InputError(
                 f"the action {action!r} does not have the shape of {self.action_space}"
             )

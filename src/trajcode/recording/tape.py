@@ -1,6 +1,6 @@
 """What both wrappers share: gathering steps cheaply, and handing them to a writer in batches."""
 
-import math
+import contextlib
 import multiprocessing.util
 import os
 import threading
@@ -8,70 +8,13 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-from gymnasium import spaces
-
+from trajcode.archive.environment import DESCRIPTION, SEEDS, Environment, member_name, packed_seeds
 from trajcode.archive.writer import Writer
-from trajcode.columns import Array, fits_exactly
+from trajcode.columns import ColumnSpec, Steps
 from trajcode.errors import InputError
-from trajcode.sequences import exact_array
-
-#: A step is this many entries of a flat list: far cheaper to add to than arrays or tuples.
-FIELDS = ("state", "action", "reward", "next_state", "terminated", "truncated", "episode")
-#: The types of single numbers, which their owner cannot overwrite.
-SCALARS = frozenset({bool, int, float, *(np.dtype(code).type for code in "?bhilqBHILQefd")})
-# A field takes its usual type if that changes no value.
-_USUAL_TYPES = {
-    "reward": np.dtype(float),
-    "terminated": np.dtype(bool),
-    "truncated": np.dtype(bool),
-}
-_ARRAY_SPACES = (spaces.Discrete, spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary)
-
-
-def require_array_space(name: str, space: spaces.Space[Any]) -> None:
-    numbers = isinstance(space, spaces.Tuple) and all(isinstance(s, spaces.Discrete) for s in space)
-    if not numbers and not isinstance(space, _ARRAY_SPACES):
-        raise InputError(
-            f"the {name} is a {type(space).__name__}, and only array and discrete spaces can be "
-            "recorded: wrap the environment in FlattenObservation first"
-        )
-
-
-def snapshot(name: str, value: Any) -> Any:
-    """A copy of a value that its owner may go on to overwrite."""
-    if type(value) in SCALARS:
-        return value
-    return value.copy() if type(value) is np.ndarray else exact_array(name, value).copy()
-
-
-def snapshot_for(name: str, space: spaces.Space[Any]) -> Callable[[Any], Any]:
-    """As `snapshot`, in the shape of the space if the value has as many numbers."""
-    shape = shape_of(space)
-    discrete, size = isinstance(space, spaces.Discrete), math.prod(shape)
-
-    def copy(value: Any) -> Any:
-        if discrete and math.prod(getattr(value, "shape", (0,))) == 1:
-            value = value.item()  # A tensor does this on any device.
-        value = snapshot(name, value)
-        fits = getattr(value, "shape", ()) == shape or np.size(value) != size
-        return value if fits else np.reshape(value, shape)
-
-    return copy
-
-
-def shape_of(space: spaces.Space[Any]) -> tuple[int, ...]:
-    return (len(space),) if isinstance(space, spaces.Tuple) else space.shape or ()
-
-
-def steps_within(size: int, space: spaces.Space[Any]) -> int:
-    """About how many gathered steps take this many bytes."""
-    return max(size // (256 + 8 * math.prod(shape_of(space))), 1)
-
-
-def form_of(step: tuple[Any, ...]) -> tuple[Any, ...]:
-    """The types and shapes of a step's values. The writer takes all steps of a form, or none."""
-    return tuple([(v.dtype, v.shape) if type(v) is np.ndarray else type(v) for v in step])
+from trajcode.optional_columns import PREFIX
+from trajcode.recording.continuation import Continuation
+from trajcode.recording.step_columns import StepColumns, form_of
 
 
 class Tape:
@@ -80,12 +23,23 @@ class Tape:
     A wrapper may add to a list at any time. All else holds `lock`, as the clock has a thread.
     """
 
-    def __init__(self, writer: Writer, flush_seconds: float, first_episode: int) -> None:
-        self._writer, self.flush_seconds, self._next_episode = writer, flush_seconds, first_episode
+    def __init__(
+        self,
+        writer: Writer,
+        columns: StepColumns,
+        environment: Environment,
+        file: Continuation,
+        flush_seconds: float,
+    ) -> None:
+        self._writer, self._file, self._path = writer, file, writer.path.absolute()
+        self.columns, self.flush_seconds = columns, flush_seconds
+        self._description = environment.description()
+        self._seeds: dict[int, int] = {}  # Those that are not in the file yet.
+        self._written = [spec.name for spec in file.columns]
         self.lock = threading.RLock()
         #: The forms of the steps that the writer has admitted.
         self.known_forms: set[tuple[Any, ...]] = set()
-        self._names: tuple[str, ...] = FIELDS
+        self._every_form: set[tuple[Any, ...]] = set()  # Unlike those, never cleared.
         self._lists: list[list[Any]] = []
         self._closed = threading.Event()
         self._failure: Exception | None = None
@@ -93,12 +47,11 @@ class Tape:
     def start(
         self,
         owner: object,
-        names: tuple[str, ...],
         lists: list[list[Any]],
         due: Callable[[], list[list[Any]]] | None = None,
     ) -> None:
         """Serve a wrapper until it is closed or forgotten. `due` picks what the clock flushes."""
-        self._names, self._lists, self._due = names, lists, due or (lambda: lists)
+        self._lists, self._due = lists, due or (lambda: lists)
         _tapes.add(self)
         self.close = weakref.finalize(owner, self._finish)
         # A worker process runs no exit handlers but these. This one precedes the writer's own.
@@ -106,20 +59,32 @@ class Tape:
         if 0 < self.flush_seconds < threading.TIMEOUT_MAX:
             threading.Thread(target=self._keep_time, name="trajcode flush", daemon=True).start()
 
-    def new_episode(self) -> int:
-        self._next_episode += 1
-        return self._next_episode - 1
+    def new_episode(self, seed: Any = None) -> int:
+        number = self._file.next_episode
+        self._file.next_episode += 1
+        if seed is not None:
+            with self.lock:
+                self._seeds[number] = int(seed)
+        return number
 
-    def add_new_form(self, entries: list[Any], step: tuple[Any, ...]) -> None:
+    def add(self, entries: list[Any], step: tuple[Any, ...], info: Any) -> None:
         """Add one step to the list, or refuse it here if the file cannot hold it."""
+        form = form_of(step)
+        if self.columns.infos.active:
+            step += (self.columns.infos.copy(info),)
+        if form in self.known_forms:
+            entries += step
+            return
         if step[0] is None:
             raise InputError("the environment must be reset before its steps can be recorded")
         with self.lock:
             self._raise_failure()
-            self._writer.admit({n: _column(n, [v]) for n, v in zip(self._names, step, strict=True)})
+            columns = self._columns(list(step), 1, {form})
+            self._writer.admit(columns)
+            self._every_form.add(form)
             entries += step
             if self.flush_seconds:
-                self.known_forms.add(form_of(step))
+                self.known_forms.add(form)
             else:
                 self.flush()
 
@@ -127,12 +92,12 @@ class Tape:
         """Append the gathered steps, and take them off the list."""
         with self.lock:
             self._raise_failure()
-            count = len(entries) // len(self._names)
+            count = len(entries) // self.columns.width
             try:
                 self._append(entries, count)
             except InputError:
                 if count == 1 or not self._writer.is_open:
-                    del entries[: count * len(self._names)]
+                    del entries[: count * self.columns.width]
                     raise
                 self._append_singly(entries, count)
 
@@ -140,7 +105,30 @@ class Tape:
         with self.lock:
             for entries in self._lists if lists is None else lists:
                 self.write(entries)
+            if self._description != self._file.description:
+                self._add_member(DESCRIPTION, self._description)
+                self._file.description = self._description
+            if self._seeds:
+                self._add_member(SEEDS, packed_seeds(self._seeds))
+                self._seeds.clear()
             self._writer.flush()
+
+    def _add_member(self, kind: str, value: bytes) -> None:
+        self._writer.add_member(member_name(kind, self._file.member_counts[kind] + 1), value)
+        self._file.member_counts[kind] += 1
+
+    def _columns(self, entries: list[Any], count: int, forms: set[tuple[Any, ...]]) -> Steps:
+        """The columns of the first steps, with the writer made ready for any new infos."""
+        written = self._written if self._writer.n_steps else []
+        columns = self.columns.of(entries, count, forms, written)
+        if list(columns) != self._written:
+            differing = columns.keys() ^ set(self._written)
+            if self._written and all(name.startswith(PREFIX) for name in differing):
+                self._writer.allow_new_columns()
+            elif self._written:
+                return columns  # The writer refuses them.
+            self._written = list(columns)
+        return columns
 
     def _raise_failure(self) -> None:
         if failure := self._failure:
@@ -150,13 +138,11 @@ class Tape:
     def _append(self, entries: list[Any], count: int) -> None:
         if not count:
             return
-        width, before = len(self._names), self._writer.n_steps
-        columns = {
-            name: _column(name, entries[k : count * width : width])
-            for k, name in enumerate(self._names)
-        }
+        width, before = self.columns.width, self._writer.n_steps
+        columns = self._columns(entries, count, self._every_form)
         try:
             self._writer.append(columns)
+            self._file.columns = [ColumnSpec.of(*item) for item in columns.items()]
         finally:  # After Ctrl-C, the steps that the writer took must not come again.
             del entries[: max(self._writer.n_steps - before, 0) * width]
 
@@ -168,7 +154,7 @@ class Tape:
                 self._append(entries, 1)
             except InputError as error:
                 refusals.append(error)
-                del entries[: len(self._names)]
+                del entries[: self.columns.width]
         if refusals:
             raise refusals[0]
 
@@ -190,15 +176,10 @@ class Tape:
             if self._writer.is_open:
                 with self._writer:
                     self.flush()
+                with contextlib.suppress(OSError):  # The file may have been moved.
+                    self._file.remember(self._path)
             if failure:
                 raise failure
-
-
-def _column(name: str, values: list[Any]) -> Array:
-    column, usual = exact_array(name, values), _USUAL_TYPES.get(name)
-    if usual is not None and column.dtype.kind in "biuf" and fits_exactly(column, usual):
-        return column.astype(usual, copy=False)
-    return column
 
 
 _tapes: weakref.WeakSet[Tape] = weakref.WeakSet()

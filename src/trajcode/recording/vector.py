@@ -1,17 +1,17 @@
 """The wrapper of a vector environment."""
 
+import numbers
 import time
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
-from gymnasium.vector.utils import iterate
 
 from trajcode.columns import BLOCK_BYTES
 from trajcode.errors import InputError
-from trajcode.recording.tape import FIELDS, Tape, form_of, snapshot, snapshot_for, steps_within
-
-_FIELDS = (*FIELDS, "env")
+from trajcode.recording.infos import info_of
+from trajcode.recording.spaces import snapshot
+from trajcode.recording.tape import Tape
 
 
 class VectorRecorder(VectorWrapper):
@@ -23,15 +23,12 @@ class VectorRecorder(VectorWrapper):
 
     def __init__(self, env: VectorEnv, tape: Tape) -> None:
         super().__init__(env)
-        self._tape = tape
+        self._tape, self._columns = tape, tape.columns
         # Environments of one class share their metadata, so a later one may have changed it.
         mode = getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode"))
         self._mode = getattr(mode, "value", mode) or "NextStep"
-        self._keep_state = snapshot_for("state", env.single_observation_space)
-        self._keep_action = snapshot_for("action", env.single_action_space)
-        self._longest = len(_FIELDS) * steps_within(
-            4 * BLOCK_BYTES // env.num_envs, env.single_observation_space
-        )
+        share = 4 * BLOCK_BYTES // env.num_envs
+        self._longest = tape.columns.width * max(share // tape.columns.states.step_bytes, 1)
         self._held: list[list[Any]] = [[] for _ in range(env.num_envs)]
         self._states: list[Any] = [None] * env.num_envs
         self._episodes = [-1] * env.num_envs
@@ -43,29 +40,32 @@ class VectorRecorder(VectorWrapper):
             limit = time.monotonic() - tape.flush_seconds
             return [entries for entries, start in zip(held, begun, strict=True) if start <= limit]
 
-        tape.start(self, _FIELDS, held, overdue)
+        tape.start(self, held, overdue)
 
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         chosen = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
         result = self.env.reset(seed=seed, options=options)
-        # Other vector environments may ignore the mask, which then shows in their observations.
-        heeds_mask = isinstance(self.unwrapped, SyncVectorEnv | AsyncVectorEnv)
-        for index, observation in enumerate(iterate(self.observation_space, result[0])):
-            if chosen[index] or not (
-                heeds_mask or np.array_equal(observation, self._states[index])
-            ):
-                self._begin(index, observation)
+        # Other vector environments draw from one generator, and may ignore the mask.
+        separate = isinstance(self.unwrapped, SyncVectorEnv | AsyncVectorEnv)
+        seeds: Any = [seed] * self.num_envs if np.ndim(seed) == 0 else seed
+        if separate and isinstance(seed, numbers.Integral):
+            seeds = range(int(seed), int(seed) + self.num_envs)
+        for index in range(self.num_envs):
+            state = self._columns.states.copy(result[0], index)
+            if chosen[index] or not (separate or _same(state, self._states[index])):
+                self._begin(index, state, seeds[index])
         return result
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        taken = [self._keep_action(action) for action in iterate(self.action_space, actions)]
+        taken = [self._columns.actions.copy(actions, index) for index in range(self.num_envs)]
         observations, *outcomes, infos = result = self.env.step(actions)
         refusals = []
-        for index, observation in enumerate(iterate(self.observation_space, observations)):
+        for index, action in enumerate(taken):
             try:
-                self._add(index, taken[index], observation, [o[index] for o in outcomes], infos)
+                state = self._columns.states.copy(observations, index)
+                self._add(index, action, state, [outcome[index] for outcome in outcomes], infos)
             except InputError as error:  # The other environments have stepped all the same.
                 refusals.append(error)
         if refusals:
@@ -82,35 +82,34 @@ class VectorRecorder(VectorWrapper):
         finally:
             super().close(**kwargs)
 
-    def _add(
-        self, index: int, action: Any, observation: Any, outcome: list[Any], infos: Any
-    ) -> None:
+    def _add(self, index: int, action: Any, state: Any, outcome: list[Any], infos: Any) -> None:
         if self._resetting[index]:  # This step only reset the environment.
-            self._begin(index, observation)
+            self._begin(index, state)
             return
         reward, *flags = map(snapshot, ("reward", "terminated", "truncated"), outcome)
-        ended, last = any(flags), observation
-        if already_reset := ended and self._mode == "SameStep":
-            last = (
-                infos[index]["final_obs"] if isinstance(infos, list) else infos["final_obs"][index]
-            )
-        before, held = self._states[index], self._held[index]
-        self._states[index] = state = self._keep_state(last)
-        self._resetting[index] = ended and self._mode == "NextStep"
-        step = before, action, reward, state, *flags, self._episodes[index], index
+        ended = any(flags)
+        already_reset = ended and self._mode == "SameStep"
+        info = info_of(infos, index) if already_reset or self._columns.infos.active else {}
+        before, last, held = self._states[index], state, self._held[index]
+        if already_reset:
+            last, info = self._columns.states.copy(info["final_obs"]), info.get("final_info", {})
+        self._states[index], self._resetting[index] = last, ended and self._mode == "NextStep"
         try:
-            if form_of(step) in self._tape.known_forms:
-                held += step
-            else:
-                self._tape.add_new_form(held, step)
+            step = before, action, reward, last, *flags, self._episodes[index], index
+            self._tape.add(held, step, info)
             if ended or len(held) >= self._longest:
                 self._tape.write(held)
         finally:
             if already_reset:
-                self._begin(index, observation)
+                self._begin(index, state)
 
-    def _begin(self, index: int, observation: Any) -> None:
-        self._states[index] = self._keep_state(observation)
-        self._episodes[index] = self._tape.new_episode()
+    def _begin(self, index: int, state: Any, seed: Any = None) -> None:
+        self._states[index], self._episodes[index] = state, self._tape.new_episode(seed)
         self._resetting[index], self._begun[index] = False, time.monotonic()
         self._tape.write(self._held[index])
+
+
+def _same(this: Any, that: Any) -> bool:
+    if type(this) is tuple and type(that) is tuple:
+        return all(map(_same, this, that))
+    return np.array_equal(this, that)
