@@ -71,6 +71,14 @@ class Frames(Categorical):
     def __getitem__(self, rows: slice | Array) -> "Frames":
         return Frames(self.codes[rows], self.values, self.stack)
 
+    def merged(self, axes: int) -> "Column":
+        """The column with the first axes of its rows made into more rows."""
+        shape = self.stack.shape[axes:]
+        if math.prod(shape) % (math.prod(self.stack.frame) * self.stack.beside):
+            return self.expand().reshape(-1, *shape)  # A frame lies across those axes.
+        stack = self.stack._replace(shape=shape)
+        return Frames(self.codes.reshape(-1, stack.slots), self.values, stack)
+
     def expand(self, out: Array | None = None) -> Array:
         """The images, which are written into `out` if it is given and contiguous."""
         dtype, shape, frame, beside, levels = self.stack

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from trajcode.archive.held_piece import HeldPiece
 from trajcode.archive.route import choose_route
 from trajcode.codecs.opened import OpenColumns
 from trajcode.codecs.seam import Request, Settings
@@ -15,7 +14,7 @@ from trajcode.container.groups import Group, pack_groups, unpack_groups
 from trajcode.container.parts import Part
 from trajcode.container.schema import pack_schema, schema_of, unpack_schema
 from trajcode.errors import CorruptError, expect
-from trajcode.formats.contents import Member, Piece
+from trajcode.formats.contents import Member
 from trajcode.packing.compressors import pack_bytes, unpack_bytes
 from trajcode.wire import Cursor, sized, varint
 
@@ -61,10 +60,7 @@ class StoredMembers(Mapping[str, Array | bytes]):
 def _encode_array(array: Array, threads: int) -> bytes:
     schema = schema_of({"": array}, {})
     check_rows(schema, len(array))
-    piece = Piece({"": array})
-    if (joined := HeldPiece(piece)).rows:
-        piece = joined.piece()
-    route = choose_route(Request(piece.columns, {}, Settings(threads=threads), choose_route))
+    route = choose_route(Request({"": array}, {}, Settings(threads=threads), choose_route))
     groups = route.encode(slice(0, len(array)), threads)
     return sized(pack_schema(schema)) + varint(len(array)) + pack_groups(groups)
 

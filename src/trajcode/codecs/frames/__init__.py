@@ -1,8 +1,8 @@
 """The codec of images: each distinct frame is coded once, as a drawing or as a photograph.
 
-The encoder turns columns of images into `Frames` before any codec is asked, with `finding` and
-`distinct`. `family` has the bytes of the columns that share frames: their `order`, and the frames
-themselves by one of the `methods`.
+`finding` and `distinct` turn columns of images into `Frames`. The encoder does so as the steps come,
+to join many pieces in little memory. `family` has the bytes of the columns that share frames: their
+`order`, and the frames themselves by one of the `methods`.
 """
 
 import threading
@@ -10,7 +10,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from trajcode.codecs.frames.distinct import DistinctFrames
 from trajcode.codecs.frames.family import OpenFamily, encode_family
+from trajcode.codecs.frames.finding import find_families
 from trajcode.codecs.seam import Offer, Request, Rows, Stored
 from trajcode.columns import Array, Column, Columns, ColumnSpec, Frames, Steps, expand
 from trajcode.container.schema import Schema
@@ -21,7 +23,11 @@ from trajcode.wire import Buffer, Cursor, sized, varints
 
 def offer(request: Request) -> Offer | None:
     """It takes every column of frames, and reads the action to tell which frame comes next."""
-    taken = {n: c for n in request.free if isinstance(c := request.piece[n], Frames)}
+    free = request.columns(request.free)
+    taken = {name: column for name, column in free.items() if isinstance(column, Frames)}
+    for family in find_families(free):
+        distinct = DistinctFrames(family)
+        taken |= distinct.columns(distinct.add(family.samples))
     if not taken:
         return None
     places = {name: place for place, name in enumerate(n for n in request.piece if n in taken)}
