@@ -75,12 +75,12 @@ def figures() -> Iterator[tuple[str, str]]:
         folder = Path(name)
         wrapper_cost(folder / "loads the kernels.trj")
         yield (
-            "What `record` adds to a million steps of Taxi, closing included (aim: 10%)",
+            "What `record` adds to a million steps of Taxi, closing included",
             wrapper_cost(folder / "c.trj"),
         )
-        yield "One episode of 100 million steps of Taxi (aim: 20 ms)", one_episode(folder / "a.trj")
+        yield "One episode of 100 million steps of Taxi", one_episode(folder / "a.trj")
         yield (
-            "A billion steps of Taxi through `Writer` and `Reader` (aim: 500 MB)",
+            "A billion steps of Taxi through `Writer` and `Reader`",
             billion_steps(folder / "b.trj"),
         )
 

@@ -9,8 +9,6 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 import trajcode as tc
-from trajcode.columns import Steps
-from trajcode.roles import STEP_ROLES
 from trajcode.studies.bench import best_time as best_time
 
 
@@ -39,31 +37,6 @@ SOURCES: dict[str, Callable[[], tc.Source]] = {
 # Its arrays are not ours to ship: ICU_SEPSIS names an .npz file of them.
 if "ICU_SEPSIS" in os.environ:
     SOURCES["ICU-Sepsis"] = icu_sepsis
-
-
-def narrowed(steps: Steps) -> Steps:
-    """The columns in the narrowest integer types. The rewards must be whole numbers."""
-
-    def narrowest(column: np.ndarray) -> np.dtype:
-        low, high = int(column.min()), int(column.max())
-        return np.min_scalar_type(high if low >= 0 else min(low, -high - 1))
-
-    return {r: c if c.dtype == bool else c.astype(narrowest(c)) for r, c in steps.items()}
-
-
-def gymnasium_log(name: str, source: tc.Source, count: int) -> Steps:
-    """Steps from the environment's own `step`, under the source's policy and time limit."""
-    import gymnasium
-
-    env, rows = gymnasium.make(name, max_episode_steps=source.mdp.time_limit), []
-    totals = source.policy.cumsum(axis=1)[:, :-1]
-    state, _ = env.reset(seed=0)
-    for draw in np.random.default_rng(1).random(count):
-        action = int(totals[state].searchsorted(draw))
-        following, reward, terminated, truncated, _ = env.step(action)
-        rows.append((state, action, float(reward), following, terminated, truncated))
-        state = env.reset()[0] if terminated or truncated else following
-    return dict(zip(STEP_ROLES, map(np.array, zip(*rows, strict=True)), strict=True))
 
 
 def show(rows: Iterable[Sequence[str]]) -> None:
