@@ -71,3 +71,14 @@ def test_forged_pages_do_no_harm(log):
         reader.take([0, -1, 0])
 
     fuzz(tc.encode(rows_of(log, 0, 300), fast=True), use, 400)
+
+
+def test_check_decodes_pages_and_holds_episodes_to_the_index():
+    log = {"x": np.frombuffer(b"value", "u1"), "terminated": np.arange(5) == 1}
+    [(kind, payload)] = records_of(data := tc.encode(log, fast=True))
+    assert tc.check(data).ok
+    [problem] = tc.check(forge([(kind, payload.replace(b"value", b"other"))])).problems
+    assert "checksum" in problem
+    assert payload[:4] == bytes([0, 5, 1, 1])  # Its first step, its steps and its episodes.
+    [problem] = tc.check(forge([(kind, payload[:3] + b"\2" + payload[4:])])).problems
+    assert "episodes" in problem

@@ -82,6 +82,10 @@ class BlockStore:
             for k in range(first, last)
         ]
 
+    def all_rows(self) -> list[tuple[int, slice]]:
+        """Every block with all its rows, even one that has none."""
+        return [(k, slice(0, entry.extent.steps)) for k, entry in enumerate(self.catalog.blocks)]
+
     def is_shared(self, number: int, rows: Rows) -> bool:
         """Whether a block stays open after these rows are read. One that is read whole does not."""
         steps = self.edges[number + 1] - self.edges[number]

@@ -188,8 +188,7 @@ class Reader:
 
     def pieces(self) -> Iterator[Piece]:
         """The steps as they were stored, from which a format restores its file."""
-        whole = [(k, slice(0, entry.extent.steps)) for k, entry in enumerate(self.catalog.blocks)]
-        return (piece for piece, _ in stream_runs(self._store, whole, _pieces))
+        return (piece for piece, _ in stream_runs(self._store, self._store.all_rows(), _pieces))
 
     def piece_rows(self, start: int, stop: int) -> Iterator[tuple[Piece, slice]]:
         """The pieces that hold these steps, each with its rows that are among them."""

@@ -1,21 +1,26 @@
 """Finding the damage in an archive, and saving the rest."""
 
-import itertools
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trajcode.archive.reader import Reader
+from trajcode.archive.block_store import BlockStore
+from trajcode.archive.gathering import stream_runs
+from trajcode.archive.member_store import MemberStore
+from trajcode.archive.open_block import OpenBlock
+from trajcode.archive.selection import Selection
 from trajcode.atomic import atomic_output
 from trajcode.columns import HIDDEN
 from trajcode.container.block import Block
-from trajcode.container.catalog import Archive, describe
+from trajcode.container.catalog import Archive, Catalog, describe
 from trajcode.container.index import Entry, Index, IndexRecord
 from trajcode.container.parts import Part, group_parts
 from trajcode.container.records import BLOCK, INDEX, MEMBER, MODEL, SIGNATURE, Storage
 from trajcode.container.sink import Sink
 from trajcode.errors import CorruptError, InputError
 from trajcode.mdp.source import Model
+from trajcode.parallel import thread_count
 
 
 @dataclass
@@ -41,13 +46,13 @@ class Condition:
 
 def check(archive: Archive, source: Model | None = None, threads: int | None = None) -> Condition:
     """Test every checksum and, unless the model is detached and not given, decode every block."""
-    inspections = list(map(_Inspection, Storage(archive).joined_files()))
+    storage = Storage(archive)
+    inspections = list(map(_Inspection, storage.joined_files()))
     condition = _total(inspections)
     if condition.ok and (source is not None or not inspections[0].detached):
-        reader = Reader(archive, source, threads)
         try:
-            for _ in itertools.chain(reader.blocks(), reader.members(layout=True).values()):
-                pass
+            catalog = Catalog(archive if storage.path else storage.read(0, storage.size))
+            _decode_all(catalog, source, thread_count(threads))
         except CorruptError as error:
             condition.problems.append(str(error))
         condition.decoded = True
@@ -76,6 +81,21 @@ def recover(archive: Archive, output: str | os.PathLike[str], force: bool = Fals
             inspection.save(sink, f"file {number}/" if joined else "")
         sink.close()
     return condition
+
+
+def _decode_all(catalog: Catalog, source: Model | None, threads: int) -> None:
+    """Decode every step and member, and hold each block's episodes to the index."""
+    store = BlockStore(catalog, source, threads, cache_bytes=0)
+
+    def decode(block: OpenBlock, rows: slice) -> Iterator[None]:
+        for run in block.runs(rows, list(block.specs.values())):
+            block.steps(run, Selection(), store.showing)
+        block.later_starts()
+        yield
+
+    list(stream_runs(store, store.all_rows(), decode))
+    for _ in MemberStore(catalog, threads, layout=True).values():
+        pass
 
 
 def _total(inspections: list["_Inspection"]) -> Condition:
