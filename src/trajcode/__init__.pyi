@@ -14,6 +14,7 @@ from .codes.arithmetic import ArithmeticCode as ArithmeticCode
 from .codes.huffman import HuffmanCode as HuffmanCode
 from .codes.kraft import is_prefix_free as is_prefix_free
 from .codes.kraft import kraft_sum as kraft_sum
+from .codes.mixture import MixtureCode as MixtureCode
 from .codes.one_to_one import OneToOneCode as OneToOneCode
 from .codes.typical_set import TypicalSetCode as TypicalSetCode
 from .errors import CorruptError as CorruptError
@@ -25,6 +26,7 @@ from .errors import ModelError as ModelError
 from .errors import TrajcodeError as TrajcodeError
 from .mdp.builtin import bandit as bandit
 from .mdp.builtin import gridworld as gridworld
+from .mdp.builtin import markov_chain as markov_chain
 from .mdp.builtin import random_mdp as random_mdp
 from .mdp.builtin import riverswim as riverswim
 from .mdp.model import MDP as MDP
@@ -40,6 +42,8 @@ from .model_files.files import save_model as save_model
 from .recording import record as record
 from .studies.explore import follow_learning as follow_learning
 from .studies.explore import sweep as sweep
+from .studies.log_questions import entropy_rate as entropy_rate
+from .studies.log_questions import goodness_of_fit as goodness_of_fit
 from .studies.spending import abstraction_saving as abstraction_saving
 from .studies.verify import verify as verify
 from .theory.abstraction import abstraction_sample_size as abstraction_sample_size
@@ -56,6 +60,7 @@ from .theory.complexity import stochastic_complexity as stochastic_complexity
 from .theory.entropy import entropy as entropy
 from .theory.entropy import varentropy as varentropy
 from .theory.episode_costs import episode_entropy as episode_entropy
+from .theory.frontier import frontier as frontier
 from .theory.information import information as information
 from .theory.log_types import log_type as log_type
 from .theory.radii import chi_square_radius as chi_square_radius

@@ -1,4 +1,4 @@
-"""What all five codes promise."""
+"""What all the codes promise."""
 
 from fractions import Fraction
 from functools import partial
@@ -20,13 +20,14 @@ CODES = {
     "ans": lambda source, n: tc.ANSCode(source, n),
     "typical": lambda source, n: tc.TypicalSetCode(source, n, 0.3),
     "one-to-one": lambda source, n: tc.OneToOneCode(source, n),
+    "mixture": lambda source, n: tc.MixtureCode([source, source], [3, 1], n),
 }
 assert_same = partial(np.testing.assert_equal, strict=False)
 
 
 @pytest.fixture(params=CODES, scope="module")
 def build(request):
-    if request.param == "arithmetic" and not find_spec("constriction"):
+    if request.param in ("arithmetic", "mixture") and not find_spec("constriction"):
         pytest.skip("constriction is not installed")
     return CODES[request.param]
 

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import trajcode as tc
-from trajcode.codes.paths import Draws, Layers, all_paths, longest_listable, to_path, to_trajectory
+from trajcode.codes.paths import Draws, all_paths, longest_listable, to_path, to_trajectory
+from trajcode.theory.trellis import Layers
 
 
 @given(small_sources(), st.integers(1, 3))

@@ -38,7 +38,7 @@ def test_rounding_is_accepted(row):
         ({"transitions": [[[1.5, -0.5]], [[0, 1]]]}, "state 0, action 0.*-0.5 is not a prob"),
         ({"transitions": [[[np.nan, 1]], [[0, 1]]]}, "state 0, action 0.*nan"),
         ({"transitions": [[[0.5, 0.5]], [[0, 0]]]}, "state 1 can be reached but has no actions"),
-        ({"transitions": [[1, 0], [0, 1]]}, "3 dimensions"),
+        ({"transitions": [1, 0]}, "3 dimensions"),
         ({"rewards": [[np.inf], [0]]}, "not finite"),
         ({"rewards": None}, "either rewards"),
         ({"initial": [0.5, 0.2]}, "initial.*sum to 0.7"),

@@ -6,7 +6,6 @@ import pytest
 import trajcode as tc
 from trajcode.columns import concatenate
 from trajcode.mdp.q_learning import learning_stages, q_learning
-from trajcode.studies.iwata_claims import log_claims
 
 SCHEDULES = [{"epsilon": (1, 0.1)}, {"beta": (0, 5, 1)}]
 
@@ -50,7 +49,7 @@ def test_it_learns_q_from_the_true_dynamics_and_available_actions(schedule):
     mdp = tc.MDP.from_outcomes(initial=full.initial, **{k: getattr(full, k)[kept] for k in names})
     run = q_learning(mdp, 300_000, **schedule, rate=(0.01, 0), discount=0.5, seed=0)
     assert run.q == pytest.approx(tc.optimal_q(mdp, 0.5), abs=0.03)
-    assert log_claims(tc.Source(mdp, tc.uniform(mdp)), run.steps)[0].note.startswith("typical")
+    assert tc.goodness_of_fit(tc.Source(mdp, tc.uniform(mdp)), run.steps).fits
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,12 @@ from trajcode.studies.claims import judged
         (2, "<=", 1, {"premise": False}, "premise not met"),
         (math.nan, "<=", 1, {}, "fails"),
         (1, ">=", math.inf, {}, "fails"),
-        (math.inf, "==", math.inf, {}, "holds"),
+        (math.inf, "==", math.inf, {}, "shown"),
+        (-math.inf, ">=", -math.inf, {}, "shown"),
+        (-math.inf, "<=", 1, {}, "shown"),
+        (2, ">=", -1, {"within": (0, math.inf)}, "shown"),
+        (2, ">=", 1, {"within": (0, math.inf)}, "holds"),
+        (0.5, "==", 0.5, {"standard_error": 0.2, "within": (0, 1)}, "shown"),
     ],
 )
 def test_verdicts(measured, relation, bound, options, verdict):

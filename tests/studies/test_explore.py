@@ -4,13 +4,13 @@ import runpy
 from pathlib import Path
 
 import pytest
+from scipy.special import rel_entr
 
 import trajcode as tc
 from trajcode.mdp.q_learning import q_learning
 from trajcode.studies import explore, spending
 from trajcode.studies.explore import follow_learning, sweep
 from trajcode.theory.abstraction import same_best_actions, state_abstraction
-from trajcode.theory.log_types import log_type
 
 
 def test_a_sweep_of_a_bandit_in_closed_form():
@@ -28,20 +28,34 @@ def test_a_learning_run_is_measured_on_its_own_log(lake, parameter):
     mdp, schedule = lake.mdp, {parameter: (1, 0.3)}
     (point,) = follow_learning(mdp, 20_000, 1, **schedule)
     run = q_learning(mdp, 20_000, **schedule, seed=0)
-    policy = (tc.softmax if parameter == "beta" else tc.epsilon_greedy)(tc.optimal_q(mdp), 0.3)
-    divergence = log_type(tc.Source(mdp, policy), run.steps).divergence.total
-    assert (point.parameter, point.divergence) == (0.3, pytest.approx(divergence))
+    ideal = (tc.softmax if parameter == "beta" else tc.epsilon_greedy)(tc.optimal_q(mdp), 0.3)
+    gaps = rel_entr(ideal, run.policy).sum(axis=1) / math.log(2)
+    assert (point.parameter, point.divergence) == (
+        0.3,
+        pytest.approx(gaps[run.steps["state"]].mean()),
+    )
+    assert point.log2_share == pytest.approx(20_000 * (point.psi.total - math.log2(64 * 4 * 2)))
     assert point.psi == tc.stochastic_complexity(tc.Source(mdp, run.policy))
     assert point.log_bits == 8 * len(tc.encode(run.steps, mdp, embed=False)) / 20_000
 
 
+def test_the_divergence_vanishes_once_q_is_learned_whatever_the_schedule():
+    mdp = tc.random_mdp(3, 2, 30)
+    run = follow_learning(mdp, 60_000, 3, epsilon=(1, 0.5), rate=(0.005, 0), discount=0.3)
+    assert [point.divergence for point in run[1:]] == [0, 0]
+    source = tc.Source(mdp, tc.uniform(mdp))
+    assert [point.radius for point in run] == [tc.paper_radius(source, p.step) for p in run]
+
+
 def test_the_divergence_is_finite_where_softmax_rounds_to_zero():
-    (point,) = follow_learning(tc.bandit([0, 1]), 1000, 1, beta=[0] * 1000 + [5000])
-    assert point.divergence == pytest.approx(0.5 * 5000 / math.log(2), rel=0.1)
+    # The first arm that is tried pays, and so the other is never tried.
+    mdp = tc.MDP.from_arrays(initial=[1], transitions=[[[1], [1]]], rewards=[[1, 1]])
+    (point,) = follow_learning(mdp, 1000, 1, beta=5000, rate=1, discount=0)
+    assert point.divergence == pytest.approx(0.5 * 5000 / math.log(2) - 1)
 
 
 def test_bits_count_only_if_they_decode(taxi, monkeypatch):
-    monkeypatch.setattr(spending, "decode", lambda *_: taxi.sample(100, seed=1))
+    monkeypatch.setattr(tc.Reader, "read", lambda *_: taxi.sample(100, seed=1))
     with pytest.raises(tc.CorruptError):
         spending.spent_bits(taxi.sample(100, seed=0), taxi)
 

@@ -5,8 +5,14 @@ import numpy as np
 import pytest
 
 import trajcode as tc
-from trajcode.studies.iwata_claims import log_claims, source_claims
+from trajcode.studies.iwata_claims import log_claim, source_claims
+from trajcode.studies.log_input import read_log
+from trajcode.studies.log_questions import priced_steps
 from trajcode.theory.log_types import LogType
+
+
+def on_log(source, steps):
+    return log_claim(priced_steps(source, read_log(steps)))
 
 
 def verdicts(source):
@@ -45,16 +51,16 @@ def test_what_is_too_large_is_skipped():
 def test_a_log_with_truncations_is_typical_of_its_own_source(lake, dropped):
     steps = lake.sample(50_000, seed=0)
     assert steps["truncated"].any()
-    (claim,) = log_claims(lake, {role: steps[role] for role in steps if role not in dropped})
+    claim = on_log(lake, {role: steps[role] for role in steps if role not in dropped})
     assert claim.note.startswith("typical")
 
 
 def test_an_atypical_log_is_reported_and_not_failed(taxi):
     steps = tc.Source(taxi.mdp, tc.epsilon_greedy(tc.optimal_q(taxi.mdp), 0.15)).sample(50_000, 0)
-    (claim,) = log_claims(taxi, steps)
+    claim = on_log(taxi, steps)
     assert (claim.verdict, claim.note[:8]) == ("shown", "atypical")
     assert claim.bound < claim.measured < math.inf
     for state in (999, (steps["state"][5] + 250) % 500):
         broken = {**steps, "state": np.where(np.arange(50_000) == 5, state, steps["state"])}
-        (claim,) = log_claims(taxi, broken)
+        claim = on_log(taxi, broken)
         assert (claim.verdict, claim.measured) == ("shown", math.inf)

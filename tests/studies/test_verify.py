@@ -2,6 +2,7 @@ import base64
 import json
 import re
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from hypothesis import strategies as st
 import trajcode as tc
 from trajcode.studies import verify as module
 from trajcode.studies.log_cost import log_cost
+from trajcode.studies.log_input import read_log
+from trajcode.studies.log_questions import priced_steps
 
 COIN = tc.Source(tc.bandit([0.1]), [[1]])
 
@@ -100,12 +103,12 @@ class Overfull(tc.HuffmanCode):
     [
         (Padded, 4, "= expectation"),
         (Padded, 50, "≤ expectation"),
-        (Wasteful, 50, "Mean length ≤ H"),
+        (Wasteful, 50, "Mean length ≤ (H"),
         (Lossy, 50, "decodes to itself"),
         (Clipped, 50, "decodes to itself"),
         (Posing, 4, "Kraft sum"),
         (Posing, 4, "begins another"),
-        (Posing, 50, "Theorem 3.4"),
+        (Posing, 50, "Source coding"),
         (Overfull, 50, "Kraft sum"),
     ],
 )
@@ -142,6 +145,24 @@ def test_a_bracket_that_rules_nothing_out_proves_no_claim():
     assert next(c for c in result.claims if "share of draws" in c.statement).verdict == "shown"
 
 
+def test_the_share_of_draws_is_set_against_the_theory_and_not_itself():
+    mdp = tc.random_mdp(3)
+    result = tc.verify(tc.Source(mdp, tc.uniform(mdp)), 60, codes={})
+    references = [claim.bound for claim in result.claims if "share of draws" in claim.statement]
+    assert references == list(result.bounds[0].typical.probability)
+
+
+def test_the_premise_is_decided_by_all_that_the_claim_knows(lake):
+    effort, codes = (
+        module.Effort(2000, 2, table_work=0),
+        {"typical": partial(tc.TypicalSetCode, delta=0.3)},
+    )
+    assert tc.verify(lake, 60, 0.3, codes={}, effort=effort).bounds[0].premise_met is None
+    result = tc.verify(lake, 60, 0.3, codes=codes, effort=effort)
+    assert result.bounds[0].premise_met
+    assert next(c for c in result.claims if "Theorem 3.3" in c.statement).verdict == "holds"
+
+
 def test_a_huge_n_checks_the_theory_alone():
     result = tc.verify(COIN, 10**12)
     assert (result.ok, result.measurements, result.bounds[0].premise_met) == (True, [], True)
@@ -166,7 +187,7 @@ def test_a_trajectorys_terms_are_its_information_split(case):
             *np.array(case["transitions"])[state[:-1], action[:-1], state[1:]],
         ],
     ]
-    cost = log_cost(source, steps, 0.1)
+    cost = log_cost(priced_steps(source, read_log(steps)), 0.1)
     assert cost.terms == pytest.approx(-np.log2(wanted).mean(axis=1), abs=1e-9)
     assert cost.reference == tc.entropy(source, 500) / 500
 
@@ -175,7 +196,7 @@ def test_a_trajectorys_terms_are_its_information_split(case):
 def test_a_log_with_time_limits_is_typical(taxi, dropped):
     source = tc.Source(taxi.mdp, tc.uniform(taxi.mdp))
     steps = {role: v for role, v in source.sample(20_000, 0).items() if role not in dropped}
-    cost = log_cost(source, steps, 0.001)
+    cost = log_cost(priced_steps(source, read_log(steps)), 0.001)
     assert (cost.typical, cost.impossible_steps) == (True, 0)
     assert cost.information * 20_000 == pytest.approx(tc.information(source, steps))
     assert cost.file_bytes == len(tc.encode(steps, source, embed=False))

@@ -6,6 +6,8 @@ import click
 
 from trajcode.cli import console, options
 
+_FRONTIER_POINTS = 30
+
 
 def _numbers(context: click.Context, _: click.Parameter, text: str | None) -> list[float] | None:
     try:
@@ -21,6 +23,12 @@ def _numbers(context: click.Context, _: click.Parameter, text: str | None) -> li
 @click.option("--epsilon", metavar="E,...", callback=_numbers, help="Values of ε, for ε-greedy.")
 @click.option("--bits", type=float, help="Find the β or ε at which ψ is this.")
 @click.option("--learn", is_flag=True, help="Follow Q-learning, with the values as its schedule.")
+@click.option("--frontier", is_flag=True, help="Find the fewest bits that each value allows.")
+@click.option(
+    "--points",
+    type=click.IntRange(2),
+    help=f"The most rows for the frontier.  [default: {_FRONTIER_POINTS}]",
+)
 @click.option(
     "--steps",
     type=click.IntRange(0),
@@ -40,6 +48,8 @@ def command(
     epsilon: list[float] | None,
     bits: float | None,
     learn: bool,
+    frontier: bool,
+    points: int | None,
     steps: int | None,
     stages: int | None,
     rate: list[float] | None,
@@ -52,9 +62,14 @@ def command(
     """Show what exploring costs in bits.
 
     It sweeps ε, or β, for policies on MODEL's optimal Q. With --learn it follows a run of
-    Q-learning, in which ε falls from 1 to 0.1 unless --epsilon or --beta gives a schedule.
+    Q-learning, in which ε falls from 1 to 0.1 unless --epsilon or --beta gives a schedule. With
+    --frontier it finds the policies whose trajectories take the fewest bits for their value.
     """
     values = beta or epsilon
+    if frontier and (values or softmax or learn or bits is not None or steps is not None):
+        raise click.UsageError("--frontier does not go with the options of a sweep or of --learn")
+    if points and not frontier:
+        raise click.UsageError("--points needs --frontier")
     if epsilon and (beta or softmax):
         raise click.UsageError("--epsilon does not go with --beta or --softmax")
     if bits is not None and (values or learn):
@@ -70,7 +85,8 @@ def command(
     from trajcode.mdp.families import EPSILON_GREEDY, SOFTMAX
     from trajcode.mdp.planning import optimal_q
     from trajcode.mdp.source import mdp_of
-    from trajcode.studies.explore import follow_learning, sweep
+    from trajcode.studies.explore import follow_learning, sweep, sweep_tradeoffs
+    from trajcode.theory.frontier import frontier as find_frontier
     from trajcode.theory.sensitivity import parameter_for_bits
 
     page = (
@@ -79,7 +95,13 @@ def command(
     mdp, family = mdp_of(open_model(model)), SOFTMAX if beta or softmax else EPSILON_GREEDY
     view: views.View
     with console.progress("Exploring"):
-        if learn:
+        if frontier:
+            most = points or _FRONTIER_POINTS
+            vertices = find_frontier(mdp, discount, max_points=most)
+            sweeps = sweep_tradeoffs(mdp, discount) if page or as_json else {}
+            # Up to two of the points that were found may only have tied with the ends.
+            view = views.FrontierView(vertices, sweeps, complete=len(vertices) < most - 2)
+        elif learn:
             run = follow_learning(
                 mdp,
                 1_000_000 if steps is None else steps,
@@ -95,19 +117,22 @@ def command(
             if bits is not None:
                 values = [parameter_for_bits(mdp, optimal_q(mdp, discount), bits, family.parameter)]
             steps = 100_000 if steps is None else steps
-            points = sweep(mdp, family.parameter, values, discount=discount, steps=steps, seed=seed)
-            view = views.SweepView(family.symbol, sorted(points, key=lambda p: p.parameter))
+            swept = sweep(mdp, family.parameter, values, discount=discount, steps=steps, seed=seed)
+            view = views.SweepView(family.symbol, sorted(swept, key=lambda p: p.parameter))
     if page:
         page.text(view.legend)
         view.plot(page)
         page.table(*views.table(view))
         page.write()
     if as_json:
-        facts = {"model": model, "parameter": family.parameter, "discount": discount}
-        console.print_json({**facts, "points": view.points})
+        facts = {"model": model, "discount": discount, "points": view.points}
+        more = {"sweeps": sweeps} if frontier else {"parameter": family.parameter}
+        console.print_json(facts | more)
     else:
         console.print_table(*views.table(view))
         click.echo(f"\n{click.wrap_text(view.legend, 88)}")
+    if isinstance(view, views.FrontierView):
+        return
     if refused := [f"{point.parameter:g}" for point in view.points if point.psi is None]:
         console.say(
             f"The chain mixes too slowly to solve at {family.symbol} = {', '.join(refused)}."

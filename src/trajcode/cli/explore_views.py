@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from trajcode.cli.html_report import HtmlReport
-from trajcode.studies.explore import LearningPoint, SweepPoint
+from trajcode.studies.explore import LearningPoint, SweepPoint, Tradeoff
+from trajcode.theory.frontier import FrontierPoint
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -65,17 +66,21 @@ class LearningView:
     points: list[LearningPoint]
 
     legend = (
-        "ψ, its three terms, the log and the divergence are in bits a step. ψ and the discounted "
-        "return are those of the learner's policy at that step. The log is that stage's, as coded "
-        "with only the dynamics known. The divergence is that of the run so far from the policy "
-        "on Q* at the schedule's end."
+        "ψ, its three terms, the log, the divergence and λₙ are in bits a step. ψ and the "
+        "discounted return are those of the learner's policy at that step. The log is that "
+        "stage's, as coded with only the dynamics known. The divergence is Iwata's equation 36: "
+        "how far the learner's policy is from the same rule on Q*. Once it is within the radius "
+        "λₙ, that rule's sequences are typical of the learner. The share is the typical set's "
+        "part of all sequences (equation 28), which shrinks as ψ falls."
     )
 
     def columns(self) -> Columns:
         return {
             "step": [point.step for point in self.points],
             **_shared_columns(self.symbol, self.points),
-            "divergence": [point.divergence for point in self.points],
+            "divergence": _column(self.points, "divergence"),
+            "λₙ": _column(self.points, "radius"),
+            "log₂ share": _column(self.points, "log2_share"),
         }
 
     def plot(self, page: HtmlReport) -> None:
@@ -84,20 +89,53 @@ class LearningView:
             "ψ and its terms, beside the cost of each stage's log.", "step", _BITS
         ) as axes:
             _draw_terms(axes, columns, "step")
-        for name, unit, caption in (
-            ("return", "return", "The expected return of the learner's policy."),
-            (
-                "divergence",
-                f"divergence, {_BITS}",
-                "The divergence of the run so far from the policy on Q*.",
-            ),
-        ):
-            with page.plot(caption, "step", unit) as axes:
-                axes.plot(columns["step"], columns[name], "o-")
+        with page.plot("The expected return of the learner's policy.", "step", "return") as axes:
+            axes.plot(columns["step"], columns["return"], "o-")
+        caption = (
+            "Iwata's equation 36 holds where the divergence is below λₙ. The typical set then "
+            "holds the sequences of the same rule on Q*, and a lower ψ makes it smaller."
+        )
+        with page.plot(caption, "step", _BITS) as axes:
+            for name, style in (("divergence", "o-"), ("λₙ", "--"), ("ψ", "k-")):
+                axes.plot(columns["step"], columns[name], style, label=name.replace("ₙ", "$_n$"))
+            axes.set_yscale("symlog", linthresh=1e-3)
+            axes.set_ylim(bottom=0)
         _plot_return(page, columns, "step")
 
 
-View = SweepView | LearningView
+@dataclass(frozen=True)
+class FrontierView:
+    points: list[FrontierPoint]
+    sweeps: dict[str, list[Tradeoff]]
+    complete: bool
+
+    @property
+    def legend(self) -> str:
+        return (
+            "Each row is a deterministic policy that no other policy beats in both value and bits. "
+            "The value is the discounted return from the start, and the bits are the discounted "
+            "entropy of the actions and their outcomes. The value loss is the most that the policy "
+            "loses in any one state. ψ is its entropy rate, in bits a step."
+        ) + ("" if self.complete else " There may be more; these are the ones that matter most.")
+
+    def columns(self) -> Columns:
+        fields = {"value": "value", "bits": "entropy", "value loss": "value_loss", "ψ": "psi.total"}
+        return {name: _column(self.points, field) for name, field in fields.items()}
+
+    def plot(self, page: HtmlReport) -> None:
+        caption = (
+            "Bits against value. No policy lies below the frontier. The two sweeps explore around "
+            "Q*, from the greedy policy to the uniform one."
+        )
+        with page.plot(caption, "value, the discounted return", "discounted bits") as axes:
+            for name, label in (("epsilon", "ε-greedy"), ("beta", "softmax")):
+                _, values, bits = zip(*self.sweeps[name], strict=True)
+                axes.plot(values, bits, ".--", linewidth=1.5, markersize=8, label=label)
+            columns = self.columns()
+            axes.plot(columns["value"], columns["bits"], "ko-", markersize=5, label="frontier")
+
+
+View = SweepView | LearningView | FrontierView
 
 
 def table(view: View) -> tuple[list[str], list[list[str]], str]:
@@ -112,9 +150,9 @@ def _cell(name: str, value: float) -> str:
         return "–"
     if math.isinf(value):
         return "∞" if value > 0 else "−∞"
-    if name == "step":
-        return f"{value:,}"
-    if name.endswith("slope"):  # A slope of zero comes out as rounding noise.
+    if name in ("step", "log₂ share"):
+        return f"{value:,.0f}"
+    if name.endswith(("slope", "loss", "divergence", "λₙ")):  # Zero comes out as rounding noise.
         return f"{round(value, 12) + 0:.4g}"
     return f"{value:.3f}" if name in ("ψ", "log", *_TERMS) else f"{value:.5g}"
 

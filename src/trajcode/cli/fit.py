@@ -17,24 +17,24 @@ from trajcode.cli.console import print_facts, print_json, print_line, say
 def command(
     file: Path, output: Path | None, roles: dict[str, str], force: bool, as_json: bool
 ) -> None:
-    """Estimate the policy, reward and transition laws of a log."""
-    from trajcode.api import load_steps
+    """Estimate a log's entropy rate, and its policy, reward and transition laws."""
     from trajcode.atomic import refuse_output
-    from trajcode.mdp.estimation import estimate
-    from trajcode.mdp.labels import role_columns
+    from trajcode.mdp.estimation import likeliest_source
     from trajcode.model_files.files import save_model
-    from trajcode.roles import find_roles
     from trajcode.studies.fitting import judge_fit
+    from trajcode.studies.log_input import read_log
 
-    steps = load_steps(file)
-    if output:
+    if output and file.exists():
         refuse_output(output, force, [file])
-    found = find_roles(steps, roles)
-    if "state" not in found:
+    log = read_log(file, roles)
+    if "state" not in log.roles:
         say("No column holds the state, so the log is taken as a bandit's; --role names one.")
-    columns = role_columns(steps, roles, one_state=True)
-    source = estimate(columns)
-    report = judge_fit(source, columns)
+    if "action" not in log.roles:
+        say(
+            "No column holds the action, so the log is taken as a Markov chain's; --role names one."
+        )
+    source = likeliest_source(log)
+    report = judge_fit(source, log)
     if report.left_out_rows:
         say(
             f"Left out {report.left_out_rows:,} of {report.left_out_rows + report.steps:,} rows, "
@@ -46,23 +46,27 @@ def command(
     if as_json:
         print_json(report)
         return
+    rate = report.log_entropy_rate
+    memory = f"{rate.memory} earlier step{'s' * (rate.memory != 1)}" if rate else "unknown"
+    sizes = f"{report.states:,} states, {report.actions:,} actions"
     print_facts(
         [
-            ("roles", ", ".join(f"{role}={name}" for role, name in found.items())),
+            ("roles", ", ".join(f"{role}={name}" for role, name in log.roles.items())),
             ("steps", f"{report.steps:,}"),
-            (
-                "model",
-                f"{report.states:,} states, {report.actions:,} actions, "
-                f"{report.parameters:,} free parameters",
-            ),
-            ("entropy rate", f"{report.entropy_rate:.4f} bits a step, of the fitted source"),
-            ("entropy estimate", f"{report.estimated_bits_per_step:.4f} bits a step, of this log"),
-            ("code length", f"{report.coded_bits_per_step:.4f} bits a step, learning included"),
+            ("entropy rate", rate or "unknown"),
+            ("memory", memory),
+            ("fitted model", f"{sizes}, {report.parameters:,} free parameters"),
+            ("code length", f"{report.coded_bits_per_step:.4f} bits a step, of a .trj file"),
         ]
     )
+    if rate and rate.memory and rate.high < report.estimated_bits_per_step:
+        print_line(
+            "The steps depend on more than the state, which the fitted model cannot express. "
+            f"Under it the log costs {report.estimated_bits_per_step:.2f} bits a step."
+        )
     if report.thin:
         print_line(
-            f"The log is too thin for the estimate to mean much: {report.unseen_share:.1%} of its "
-            f"steps are of a kind seen once, and {report.steps:,} steps must settle "
-            f"{report.parameters:,} parameters. Expect the true entropy to be higher."
+            f"The log is too thin for the fitted model to be trusted: {report.unseen_share:.1%} of "
+            f"its steps are of a kind seen once, and {report.steps:,} steps must settle "
+            f"{report.parameters:,} parameters."
         )

@@ -24,9 +24,10 @@ def command(
     Options follow a colon: gridworld:8,slip=0.1, random:1000 or FrozenLake-v1:map_name=8x8.
     """
     from trajcode.cli.model_argument import input_files, open_model
-    from trajcode.mdp.source import Source, mdp_of
+    from trajcode.mdp.source import Source, mdp_of, require_source
     from trajcode.model_files.files import save_model
     from trajcode.theory.complexity import stochastic_complexity
+    from trajcode.theory.episode_costs import time_limited_rate
 
     opened = open_model(model, policy, discount)
     if output:
@@ -43,9 +44,12 @@ def command(
         "time_limit": mdp.time_limit,
         "has_policy": isinstance(opened, Source),
     }
-    psi = stochastic_complexity(opened) if isinstance(opened, Source) else None
+    psi = limited = None
+    if isinstance(opened, Source) or mdp.n_actions == 1:
+        source = require_source(opened, "model")
+        psi, limited = stochastic_complexity(source), time_limited_rate(source)
     if as_json:
-        print_json({**report, "entropy_rate": psi})
+        print_json({**report, "entropy_rate": psi, "time_limited_rate": limited})
         return
     words = {True: "yes", False: "no", None: "none"}
     facts: list[tuple[str, object]] = [
@@ -55,4 +59,7 @@ def command(
     if psi:
         terms = f"policy {psi.policy:.4f}, reward {psi.reward:.4f}, transition {psi.transition:.4f}"
         facts.append(("entropy rate", f"{psi.total:.4f} bits a step ({terms})"))
+    if limited is not None:
+        cost = f"{limited:.4f} bits a step, for a log cut every {mdp.time_limit:,} steps at most"
+        facts.append(("with time limit", cost))
     print_facts(facts)

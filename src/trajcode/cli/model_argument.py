@@ -49,7 +49,8 @@ def open_source(text: str, policy: str | None = None, discount: float = DEFAULT_
     model = open_model(text, policy, discount)
     if isinstance(model, Source):
         return model
-    say("No policy is given, so the uniform one is used.")
+    if model.n_actions > 1:
+        say("No policy is given, so the uniform one is used.")
     return Source(model, policies.uniform(model))
 
 

@@ -27,6 +27,7 @@ _MORE_TO_PLOT = (20, 50, 300)
 )
 @options.seed
 @options.roles
+@click.option("--all", "everything", is_flag=True, help="Also list every check, at every n.")
 @click.option("--report", type=options.PATH, help="Also write an HTML page with plots.")
 @options.force
 @options.as_json
@@ -39,17 +40,17 @@ def command(
     delta: float,
     seed: int,
     roles: dict[str, str],
+    everything: bool,
     report: Path | None,
     force: bool,
     as_json: bool,
 ) -> None:
-    """Check the entropy bounds on MODEL with real codes, and price the log FILE.
+    """Check the entropy bounds on MODEL with real codes, and whether the log FILE fits MODEL.
 
-    The exit status is 1 if a claim fails. A premise that is not met and an atypical log are
-    reported, and are not failures.
+    The exit status is 1 if a check of a theorem or a code fails. A log that does not fit and a
+    premise that is not met are reported, and are not failures.
     """
-    from trajcode.api import load_steps
-    from trajcode.cli import verify_plots, verify_tables
+    from trajcode.cli import verify_plots, verify_summary, verify_tables
     from trajcode.cli.html_report import HtmlReport
     from trajcode.cli.model_argument import input_files, open_source
     from trajcode.studies.effort import FULL, QUICK
@@ -59,30 +60,33 @@ def command(
         f"Entropy bounds on {model}", report, force, input_files(model, file, policy)
     )
     source = open_source(model, policy, discount)
-    steps = load_steps(file, source) if file else None
-    effort = FULL if lengths else QUICK
+    effort, asked = FULL if lengths else QUICK, len(set(lengths)) > 1
     lengths = lengths or (*default_lengths(source), *(_MORE_TO_PLOT if page else ()))
     with console.progress("Verifying"):
-        result = verify(source, lengths, delta, steps=steps, roles=roles, seed=seed, effort=effort)
-    sections = verify_tables.sections(source, result)
+        result = verify(source, lengths, delta, steps=file, roles=roles, seed=seed, effort=effort)
+    subject = verify_summary.subject(model, policy, discount, source)
+    summary = verify_summary.summary(subject, result, every_n=asked)
+    details = verify_tables.sections(source, result)
     if page:
+        for part in summary:
+            if isinstance(part, verify_tables.TextTable):
+                page.table(*part)
+            else:
+                page.text(" ".join(part))
         with console.progress("Plotting"):
-            page.text(verify_tables.summary(result))
             verify_plots.draw_all(page, source, result, seed)
         claims = verify_tables.CLAIMS_TITLE, verify_tables.claim_table(result.claims)
-        for title, table in [*sections, claims]:
+        for title, table in [*details, claims]:
             page.heading(title)
             page.table(*table)
         page.write()
     if as_json:
         console.print_json(result)
     else:
-        for line in (verify_tables.CLAIMS_TITLE, *verify_tables.claim_lines(result.claims), ""):
-            console.print_line(line)
-        for title, table in sections:
-            console.print_line(title)
-            console.print_table(*table)
-            console.print_line()
-        console.print_line(verify_tables.summary(result))
+        parts = list(summary)
+        if everything:
+            parts += [part for title, table in details for part in ([title], table)]
+            parts.append([verify_tables.CLAIMS_TITLE, *verify_tables.claim_lines(result.claims)])
+        verify_summary.print_parts(parts)
     if not result.ok:
         raise click.exceptions.Exit(1)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 N_LABEL, RATE_LABEL = "n, the steps in a trajectory", "bits a step"
 
+_NARROW = 0.06
 _CURVE_POINTS, _LONGEST_CURVE = 10, 10**6
 _HISTOGRAM_LENGTHS, _HISTOGRAM_DRAWS = (30, 300, 3000), 800
 # Most blocks divide this many steps, and so are never cut short.
@@ -40,13 +41,12 @@ def draw_all(page: HtmlReport, source: Source, result: Verification, seed: int) 
     for n in {*map(int, grid)} - {*known}:
         with suppress(LimitError):
             known[n] = bounds_within(source, n, delta, QUICK)
-    lengths = sorted(known)
-    curve = [known[n] for n in lengths]
+    curve = [known[n] for n in sorted(known)]
 
     caption = (
-        "Each code's mean length: exact where that is known, and otherwise measured. No prefix "
-        "code goes below H/n. Theorem 3.3 binds the typical-set code only once Pr A ≥ 1 − δ; the "
-        "bound for any n always does."
+        "Each code's mean length. It is exact where that is known; otherwise it is measured, with "
+        "a bar of two standard errors. No prefix code's true mean is below H/n. Theorem 3.3 binds "
+        "the typical-set code only once Pr A ≥ 1 − δ; the bound for any n always does."
     )
     with page.plot(caption, N_LABEL, RATE_LABEL) as axes:
         draw_lengths(axes, curve, result.measurements)
@@ -56,9 +56,9 @@ def draw_all(page: HtmlReport, source: Source, result: Verification, seed: int) 
     )
     with page.plot(caption, "−(1/n) log₂ p, less H/n", "share of trajectories") as axes:
         _draw_concentration(axes, source, delta, np.random.default_rng(seed))
-    caption = "The probability of the typical set. A band shows where it is only bracketed."
+    caption = "The probability of the typical set. A bar shows where it is only bracketed."
     with page.plot(caption, N_LABEL, "Pr A") as axes:
-        _draw_bracket(axes, lengths, np.array([b.typical.probability for b in curve]), "Pr A")
+        _draw_bracket(axes, curve, np.array([b.typical.probability for b in curve]), "Pr A")
         axes.axhline(1 - delta, color="black", linestyle="--", label="1 − δ, the premise")
         axes.set_ylim(-0.03, 1.03)
     caption = (
@@ -85,13 +85,22 @@ def draw_lengths(axes: "Axes", curve: list[LengthBounds], measured: list[Measure
     )
     axes.plot(n, rate, color="black", label="H/n")
     axes.plot(n, theorem, color="black", linestyle="--", label="Theorem 3.3")
-    axes.plot(n, always, color="grey", linestyle=":", label="bound for any n")
+    known = np.array([_is_narrow(bounds) for bounds in curve], bool)
+    axes.plot(n[known], always[known], color="grey", linestyle=":", label="bound for any n")
     for code, marker in zip(dict.fromkeys(m.code for m in measured), "os^Dv*", strict=False):
         points = [m for m in measured if m.code == code]
         means = [m.measured if m.expected is None else m.expected for m in points]
+        errors = [2 * m.standard_error if m.expected is None else np.nan for m in points]
         layer = 4 if marker == "o" else 3  # The first code is the theorem's, so it stays in view.
-        axes.plot([m.n for m in points], means, marker, markersize=7, zorder=layer, label=code)
+        style = {"markersize": 7, "elinewidth": 1.2, "capsize": 3, "zorder": layer}
+        axes.errorbar([m.n for m in points], means, errors, fmt=marker, label=code, **style)
     axes.set(xscale="log", ylim=(0, 1.1 * max(np.quantile(always, 0.7), theorem[0])))
+
+
+def _is_narrow(bounds: LengthBounds) -> bool:
+    """Whether Pr A is known well enough for a curve to show the source, and not the method."""
+    low, high = bounds.typical.probability
+    return high - low <= _NARROW
 
 
 def _draw_concentration(
@@ -112,20 +121,22 @@ def _draw_concentration(
 def _draw_size(axes: "Axes", curve: list[LengthBounds], delta: float) -> None:
     sets = [bounds.typical for bounds in curve]
     gaps = np.array([(np.array(a.log2_size) - a.entropy) / a.n for a in sets])
-    # A set that may or may not be empty gets a band that runs off the plot.
+    # A set that may or may not be empty gets a bar that runs off the plot.
     gaps[np.isinf(gaps[:, 0]) & np.isfinite(gaps[:, 1]), 0] = -5 * delta
-    _draw_bracket(axes, [a.n for a in sets], gaps, "the typical set")
+    _draw_bracket(axes, curve, gaps, "the typical set")
     axes.axhline(delta, color="black", linestyle="--", label="δ, the upper bound")
+    sets = [bounds.typical for bounds in curve if _is_narrow(bounds)]
     with np.errstate(divide="ignore"):
         least = [np.log2(a.probability.low) / a.n - delta for a in sets]
     axes.plot([a.n for a in sets], least, "k:", label="(1/n) log₂ Pr A − δ, the lower")
     axes.set_ylim(-4 * delta, 1.5 * delta)
 
 
-def _draw_bracket(axes: "Axes", lengths: list[int], brackets: Array, label: str) -> None:
-    axes.fill_between(lengths, *brackets.T, color="C0", alpha=0.25, linewidth=0)
-    for ends, name in zip(brackets.T, (label, None), strict=True):
-        axes.plot(lengths, ends, "o-", color="C0", markersize=4, label=name)
+def _draw_bracket(axes: "Axes", curve: list[LengthBounds], brackets: Array, label: str) -> None:
+    """A bar for each bracket, and a line through the narrow ones."""
+    n, narrow = np.array([b.typical.n for b in curve]), [_is_narrow(b) for b in curve]
+    axes.vlines(n, *brackets.T, color="C0", alpha=0.3, linewidth=6)
+    axes.plot(n[narrow], brackets[narrow].mean(axis=1), "o-", color="C0", markersize=4, label=label)
     axes.set_xscale("log")
 
 

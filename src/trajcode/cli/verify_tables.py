@@ -1,19 +1,19 @@
-"""The results of `verify` as tables, for the terminal and the page alike."""
+"""The details of `verify` as tables, for the terminal and the page alike."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from trajcode.mdp.source import Source
-from trajcode.studies.claims import Claim, Verdict
+from trajcode.studies.claims import Claim
 from trajcode.studies.code_claims import Measurement
 from trajcode.studies.log_cost import LogCost
 from trajcode.studies.verify import Verification
 from trajcode.theory.bounds import LengthBounds
+from trajcode.theory.goodness import GoodnessOfFit
 
-CLAIMS_TITLE = "Claims, with lengths and divergences in bits a step"
+CLAIMS_TITLE = "Every check, with lengths and divergences in bits a step"
 
 _PREMISE = {True: "met", False: "not met", None: "undecided"}
 
@@ -30,27 +30,18 @@ def sections(source: Source, result: Verification) -> list[tuple[str, TextTable]
         (f"Typical set at δ = {result.delta:g}, in bits a step", _typical(result.bounds)),
         ("Codes, in bits a step", _codes(result.measurements)),
     ]
-    if result.log:
-        found.append(("Log", _log(result.log, result.delta)))
+    if result.log and result.fit:
+        found.append(("Log", _log(result.log, result.fit)))
     return [(title, table) for title, table in found if table.rows]
 
 
-def summary(result: Verification) -> str:
-    count = Counter(claim.verdict for claim in result.claims)
-    return (
-        f"Claims: {count[Verdict.HOLDS]} hold, {count[Verdict.FAILS]} fail, "
-        f"{count[Verdict.PREMISE_NOT_MET]} with the premise not met, "
-        f"{count[Verdict.SKIPPED]} skipped."
-    )
-
-
 def _source(source: Source, result: Verification) -> TextTable:
-    rows = [("log₂|𝒦|, the raw bits a step", _number(math.log2(source.alphabet_size)))]
+    rows = [("log₂|𝒦|, the raw bits a step", number(math.log2(source.alphabet_size)))]
     if (rate := result.complexity) and (limits := result.equipartition):
         first = result.guaranteed_n
         rows += [
-            ("Entropy rate ψ", _terms(rate.policy, rate.reward, rate.transition)),
-            ("Varentropy rate", _number(limits.varentropy_rate)),
+            ("Entropy rate ψ, in bits a step", _terms(rate.policy, rate.reward, rate.transition)),
+            ("Varentropy rate, in bits² a step", number(limits.varentropy_rate)),
             ("AEP (Theorem 3.1)", "holds" if limits.holds else "does not hold for this source"),
             ("Pr A > 1 − δ is guaranteed", f"from n = {first:,}" if first else "at no n"),
         ]
@@ -65,13 +56,13 @@ def _typical(all_bounds: list[LengthBounds]) -> TextTable:
         rows.append(
             (
                 f"{n:,}",
-                _number(typical.entropy / n),
+                number(typical.entropy / n),
                 _bracket(*typical.probability),
                 _bracket(*(bits / n for bits in typical.log2_size)),
                 typical.method,
-                _number(bounds.theorem / n),
+                number(bounds.theorem / n),
                 _PREMISE[bounds.premise_met],
-                _number(bounds.unconditional / n),
+                number(bounds.unconditional / n),
             )
         )
     return TextTable(headers, rows, "rrrrlrlr")
@@ -84,8 +75,8 @@ def _codes(measurements: list[Measurement]) -> TextTable:
             f"{m.n:,}",
             m.code,
             m.draws,
-            _number(m.measured, m.standard_error),
-            *map(_number, (m.expected, m.entropy, m.theorem_bound, m.kraft_sum)),
+            number(m.measured, m.standard_error),
+            *map(number, (m.expected, m.entropy, m.theorem_bound, m.kraft_sum)),
         )
         for m in measurements
     ]
@@ -98,8 +89,8 @@ def claim_table(claims: list[Claim]) -> TextTable:
             "" if claim.n is None else f"{claim.n:,}",
             claim.code or "",
             claim.statement,
-            _number(claim.measured, claim.standard_error),
-            _number(claim.bound),
+            number(claim.measured, claim.standard_error),
+            number(claim.bound),
             claim.verdict,
             claim.note,
         )
@@ -113,32 +104,21 @@ def claim_lines(claims: list[Claim]) -> Iterator[str]:
     for (n, code), group in groupby(claims, lambda claim: (claim.n, claim.code)):
         yield ", ".join(filter(None, [n and f"n = {n:,}", code])) or "Any n"
         for claim in group:
-            figures = _number(claim.measured, claim.standard_error), _number(claim.bound)
+            figures = number(claim.measured, claim.standard_error), number(claim.bound)
             details = "; ".join(filter(None, [" against ".join(filter(None, figures)), claim.note]))
             yield f"  {claim.verdict:<7}  {claim.statement}" + (f"  ({details})" if details else "")
 
 
-def _log(log: LogCost, delta: float) -> TextTable:
-    cost, information = sum(log.terms), f"{log.information:.4f} bits a step"
-    verdict = (
-        f"{'yes' if log.typical else 'no'}: {cost:.4f} against {log.reference:.4f} ± {delta:g}"
-    )
-    file = f"{log.file_rate:.4f} bits a step, {log.file_bytes:,} bytes"
-    if log.impossible_steps:
-        verdict = f"no: {log.impossible_steps:,} of its steps are impossible"
-        information = f"infinite; {information} on the possible steps"
-    elif log.information > 0:
-        file += f", {log.file_rate / log.information - 1:+.2%} on the information"
-    rows = [
-        ("Steps", f"{log.steps:,} of {', '.join(log.columns)}"),
-        ("Cost of states, actions and rewards", _terms(*log.terms)),
-        ("Expected in the states visited", _terms(*log.expected_terms)),
-        ("Typical of the model", verdict),
-        ("Information of these columns", information),
-        ("Their detached .trj file", file),
-    ]
-    if log.impossible_steps == log.steps:
-        rows = [rows[0], ("Typical of the model", verdict), rows[-1]]
+def _log(log: LogCost, fit: GoodnessOfFit) -> TextTable:
+    rows = [("Steps", f"{log.steps:,} of {', '.join(log.columns)}")]
+    if log.impossible_steps < log.steps:
+        rows += [
+            ("Cost in bits a step", _terms(*log.terms)),
+            ("Expected in the states visited", _terms(*log.expected_terms)),
+        ]
+    rows += [(f"p-value of the {part}", f"{p:.2g}") for part, p in fit.parts.items()]
+    rows += [(f"At odds with the {misfit.part}", misfit.description) for misfit in fit.misfits]
+    rows.append(("Size of the detached .trj file", f"{log.file_bytes:,} bytes"))
     return TextTable(("Quantity", "Value"), rows, "ll")
 
 
@@ -156,7 +136,7 @@ def _bracket(low: float, high: float) -> str:
     return ends[0] if ends[0] == ends[1] else " to ".join(ends)
 
 
-def _number(value: float | None, error: float | None = None) -> str:
+def number(value: float | None, error: float | None = None) -> str:
     if value is None:
         return ""
     if error is not None:

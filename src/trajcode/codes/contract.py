@@ -9,7 +9,7 @@ import numpy as np
 from bitarray import bitarray
 
 from trajcode.codes.kraft import is_prefix_free, kraft_sum
-from trajcode.codes.paths import Draws, all_paths, to_path, to_trajectory
+from trajcode.codes.paths import Draws, Paths, all_paths, to_path, to_trajectory
 from trajcode.columns import Array, Steps
 from trajcode.errors import CorruptError, InputError, LimitError, whole_number
 from trajcode.mdp.source import Source, require_source
@@ -89,6 +89,10 @@ class Code(ABC):
         words, probability = self._codebook
         return float(probability @ np.array([len(word) for word in words]))
 
+    def codewords(self) -> list[bitarray]:
+        """Every codeword. Raises LimitError if they are too many to list."""
+        return list(self._codebook[0])
+
     def kraft_sum(self) -> Fraction:
         """Σ 2^−length over all codewords. Raises LimitError if it cannot be had exactly."""
         return kraft_sum(map(len, self._codebook[0]))
@@ -99,9 +103,7 @@ class Code(ABC):
             words = self._codebook[0]
             compared = f"all {len(words):,} codewords were compared"
         except LimitError:
-            words = self.encode_paths(
-                [*np.unique(Draws.of(self.source, self.n, 20, 0).paths, axis=0)]
-            )
+            words = self.encode_paths([*np.unique(self._sampled_paths(20), axis=0)])
             compared = f"only {len(words):,} sampled codewords were compared"
         try:
             total, summed = self.kraft_sum(), "the sum is exact"
@@ -112,5 +114,11 @@ class Code(ABC):
     @cached_property
     def _codebook(self) -> tuple[list[bitarray], Array]:
         """Every codeword, really written, and its probability."""
-        paths = all_paths(self.source, self.n)
+        paths = self._all_paths()
         return self.encode_paths([*paths.rows]), paths.probability
+
+    def _all_paths(self) -> Paths:
+        return all_paths(self.source, self.n)
+
+    def _sampled_paths(self, count: int) -> Array:
+        return Draws.of(self.source, self.n, count, 0).paths

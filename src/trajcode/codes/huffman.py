@@ -13,11 +13,12 @@ from trajcode.coders.canonical import canonical_code
 from trajcode.coders.walks import START
 from trajcode.codes.contract import Code, LengthBound, not_a_codeword
 from trajcode.codes.kraft import kraft_sum
-from trajcode.codes.paths import MAX_PATH_STEPS, Layers, WalkTree, continuation_counts
+from trajcode.codes.paths import MAX_PATH_STEPS, WalkTree, continuation_counts
 from trajcode.columns import Array
 from trajcode.errors import LimitError, whole_number
 from trajcode.mdp.source import Source
 from trajcode.theory.entropy import entropy
+from trajcode.theory.trellis import Layers
 
 #: Limits on the codewords of one table, and on the nodes of the trees of all a code's tables.
 MAX_CODEWORDS = 1 << 22
@@ -60,7 +61,7 @@ class HuffmanCode(Code):
         edges, node, position = np.empty(2 * self.n, np.int64), START, 0
         for first, depth in self._pieces():
             edges[first : first + depth], position = self._table(node, depth).read(bits, position)
-            node = int(self._layers.target[edges[first + depth - 1]])
+            node = int(self._layers.head[edges[first + depth - 1]])
         return self._layers.path(edges)
 
     def length_bound(self) -> LengthBound:

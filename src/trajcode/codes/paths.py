@@ -1,8 +1,6 @@
 """Trajectories as paths. A path is the row of `source.graph()` that each step takes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -16,11 +14,10 @@ from trajcode.mdp.graph import Graph
 from trajcode.mdp.labels import to_indices, to_labels
 from trajcode.mdp.sampling import generator
 from trajcode.mdp.source import Seed, Source
-from trajcode.memo import remembered
 from trajcode.roles import TRAJECTORY_ROLES
 from trajcode.theory.costs import cost_of
-from trajcode.theory.information import step_information
-from trajcode.theory.trellis import moves_apart
+from trajcode.theory.pricing import following_chances, start_chance
+from trajcode.theory.trellis import Layers, moves_apart
 
 MAX_TRAJECTORIES = 100_000
 #: Limits on a list of paths: the steps of one, and of all together.
@@ -31,8 +28,15 @@ MAX_LISTED_STEPS = 20_000_000
 def to_path(source: Source, trajectory: Any) -> Array:
     """The row of each step. Columns other than the state, action and reward are ignored."""
     graph, steps = source.graph(), to_indices(source.mdp, trajectory)
-    if "reward" not in steps:
-        raise InputError("no column holds the reward; a trajectory has states, actions and rewards")
+    for role, values in (
+        ("action", source.mdp.n_actions),
+        ("reward", len(source.mdp.reward_values)),
+    ):
+        if role not in steps and values > 1:
+            raise InputError(
+                f"no column holds the {role}; a trajectory has states, actions and rewards"
+            )
+        steps.setdefault(role, np.zeros(len(steps["state"]), np.int64))
     state, path = steps["state"], graph.find_rows(steps)
     entered = source.mdp.initial[state] > 0
     entered[1:] &= graph.restart[path[:-1]] > 0
@@ -63,60 +67,20 @@ class Draws(NamedTuple):
     def of(cls, source: Source, n: int, count: int, seed: Seed) -> "Draws":
         random = generator(seed)
         drawn = concatenate([source.trajectory(n, random) for _ in range(count)])
-        steps = {**to_indices(source.mdp, drawn), "truncated": np.arange(count * n) % n == n - 1}
-        bits = step_information(source, steps).reshape(count, n).sum(axis=1)
-        # Each draw but the last has paid for the first state of the next.
-        starts = cost_of(source.mdp.initial[steps["state"][n::n]])
-        bits += np.append(0, starts) - np.append(starts, 0)
-        return cls(source.graph().find_rows(steps).reshape(count, n), bits)
+        paths = source.graph().find_rows(to_indices(source.mdp, drawn)).reshape(count, n)
+        return cls(paths, cost_of(path_chances(source, paths)).sum(axis=(1, 2)))
 
 
-@dataclass(frozen=True, eq=False)
-class Layers:
-    """K^n as a walk of 2n edges: from START to a state, to a row, to a state, and so on to a row.
+def path_chances(source: Source, paths: Array) -> Array:
+    """[paths, n, 2]: the probability of each step's state given the step before, and of its row.
 
-    State i is node i + 1, and row k is node `first_row + k`. Each trajectory is exactly one walk.
+    A row of −1, which the source lacks, has no chance.
     """
-
-    offsets: Array  # [nodes + 1]: the edges out of each node, in order of target.
-    target: Array
-    probability: Array
-    first_row: int
-    row_state: Array
-
-    @staticmethod
-    @remembered
-    def of(graph: Graph) -> "Layers":
-        initial, folded, rows = graph.mdp.initial, graph.folded, len(graph.probability)
-        starts, first_row = np.flatnonzero(initial), len(initial) + 1
-        row_offsets = rows + sparse.offsets(folded.row, rows)[1:]
-        following = folded.probability / graph.probability[folded.row]
-        return Layers(
-            np.append(0, len(starts) + np.append(graph.row_offsets, row_offsets)),
-            np.concatenate([starts + 1, first_row + np.arange(rows), folded.target + 1]),
-            np.concatenate([initial[starts], graph.probability, following]),
-            first_row,
-            graph.rows["state"],
-        )
-
-    def nodes(self, path: Array) -> Array:
-        """The 2n + 1 nodes that a path visits."""
-        nodes = np.full(2 * len(path) + 1, START)
-        nodes[1::2], nodes[2::2] = self.row_state[path] + 1, self.first_row + path
-        return nodes
-
-    def edges(self, path: Array) -> Array:
-        """The 2n edges that a path takes."""
-        nodes = self.nodes(path)
-        return self._keys.searchsorted(nodes[:-1] << 32 | nodes[1:])
-
-    def path(self, edges: Array) -> Array:
-        return self.target[edges[..., 1::2]] - self.first_row
-
-    @cached_property
-    def _keys(self) -> Array:
-        degree = np.diff(self.offsets)
-        return np.repeat(np.arange(len(degree)) << 32, degree) | self.target
+    graph, state = source.graph(), np.append(source.graph().rows["state"], -1)[paths]
+    move, restart = following_chances(graph, paths[:, :-1].ravel(), state[:, 1:].ravel())
+    following = (move + restart).reshape(len(paths), -1)
+    entering = np.hstack([start_chance(source, state[:, :1]), following])
+    return np.stack([entering, np.append(graph.probability, 0)[paths]], axis=2)
 
 
 class WalkTree:
@@ -132,7 +96,7 @@ class WalkTree:
             parent, edge = sparse.expand_ranges(first_edge, degree)
             first_child = np.cumsum(degree) - degree
             self._levels.append((first_child, first_edge - first_child))
-            node = layers.target[edge]
+            node = layers.head[edge]
             self.probability = self.probability[parent] * layers.probability[edge]
 
     def number(self, edges: list[int]) -> int:

@@ -14,10 +14,10 @@ from trajcode.coders.walks import (
     frequencies,
 )
 from trajcode.codes.contract import Code, LengthBound
-from trajcode.codes.paths import Layers
 from trajcode.columns import Array
 from trajcode.mdp.source import Source
 from trajcode.theory.entropy import entropy
+from trajcode.theory.trellis import Layers
 
 UNBROKEN = Breaks(np.zeros(0, np.int64), np.zeros(0, np.int64), 0)
 
@@ -35,7 +35,7 @@ class RoundedCode(Code):
         weight = np.ceil(layers.probability * _WEIGHT_SCALE).astype(np.int64).clip(1)
         no_actions = np.zeros(len(weight), np.int64)
         self._graph = WalkGraph(
-            layers.offsets, frequencies(layers.offsets, weight), layers.target, no_actions
+            layers.offsets, frequencies(layers.offsets, weight), layers.head, no_actions
         )
         #: The edge from START is part of a walk's first step.
         self._walk_steps = 2 * self.n - 1

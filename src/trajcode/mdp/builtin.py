@@ -3,9 +3,12 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from trajcode.errors import InputError, number_between, whole_number
+from trajcode.mdp.checks import real_array
 from trajcode.mdp.model import MDP
+from trajcode.mdp.source import Source, require_source
 
 _MAX_OUTCOMES = 100_000_000
 
@@ -63,6 +66,20 @@ def bandit(means: Sequence[float] = (0.2, 0.5, 0.8)) -> MDP:
         reward_values=[0, 1],
         reward_probs=np.stack([1 - wins, wins], axis=1)[None],
     )
+
+
+def markov_chain(
+    transitions: ArrayLike, initial: ArrayLike | None = None, state_labels: ArrayLike | None = None
+) -> Source:
+    """A plain Markov chain, as a source with one action and no rewards.
+
+    `transitions[i, j]` is the probability of going from state i to state j. The start law
+    `initial` is uniform by default. With `state_labels`, logs hold those in place of indices.
+    """
+    law = real_array("transitions", transitions, 2)
+    start = np.ones(len(law)) / len(law) if initial is None else initial
+    chain = MDP.from_arrays(initial=start, transitions=law, state_labels=state_labels)
+    return require_source(chain, "markov_chain")
 
 
 def random_mdp(states: int = 100, actions: int = 4, branching: int = 10, seed: int = 0) -> MDP:

@@ -22,8 +22,22 @@ def dense_outcomes(
 ) -> dict[str, Any]:
     """The arguments of `MDP.from_outcomes` for those of `MDP.from_arrays`."""
     start = checks.start_law(initial)
-    law = checks.real_array("transitions", transitions, 3)
-    n_states, n_actions = len(start), law.shape[1]
+    law, n_states = checks.real_array("transitions", transitions, 2, 3), len(start)
+    if law.ndim == 2:
+        _expect_shape("transitions", law, (n_states, n_states))
+        law = law[:, None]
+        if reward_probs is not None:
+            reward_probs = checks.real_array("reward_probs", reward_probs, 2)[:, None]
+        elif reward_values is None:
+            given = np.zeros(n_states) if rewards is None else rewards
+            rewards = checks.real_array("rewards", given, 1, 2)[:, None]
+    n_actions = law.shape[1]
+    if law.shape[0] != n_states and law.shape[1:] == (n_states, n_states):
+        raise ModelError(
+            f"transitions must have shape {(n_states, law.shape[0], n_states)}, which is (state, "
+            f"action, next state), not {law.shape}; if the action comes first, as in pymdptoolbox, "
+            "use MDP.from_mdptoolbox, or the keys P and R in a model file"
+        )
     _expect_shape("transitions", law, (n_states, n_actions, n_states))
     pair, next_state, probability = _entries("transitions", law)
 

@@ -3,51 +3,61 @@
 import numpy as np
 
 from trajcode import sparse
-from trajcode.columns import Array, Steps
+from trajcode.columns import Array, Steps, take_rows
 from trajcode.errors import InputError
 from trajcode.mdp.labels import as_text
+from trajcode.mdp.logs import Log, cut_short
 from trajcode.mdp.model import MDP
 from trajcode.mdp.source import Source
 
 
 def estimate(steps: Steps) -> Source:
-    """The maximum-likelihood source for the columns of `labels.role_columns`.
+    """The maximum-likelihood source for the columns of `labels.role_columns`."""
+    return likeliest_source(Log.of([steps]))
+
+
+def likeliest_source(log: Log) -> Source:
+    """The maximum-likelihood source. A log with no actions gives a source with one.
 
     No transition is counted across the end of an episode. Where the log stops before it shows what
     follows, the estimate starts afresh, so that it never has a trap which the data does not.
     """
-    count = len(steps["state"])
-    reward = steps.get("reward", np.zeros(count))
-    if reward.dtype.kind not in "biuf":
+    count = len(log.kinds["state"])
+    kinds = {"action": np.zeros(count, np.int64), "reward": np.zeros(count), **log.kinds}
+    if kinds["reward"].dtype.kind not in "biuf":
         raise InputError("the rewards must be numbers")
-    state_labels, states = _number(
-        [steps[r] for r in ("state", "next_state") if r in steps], "state"
-    )
-    action_labels, (action,) = _number([steps["action"]], "action")
-    state = states[0]
+    state_roles = [role for role in ("state", "next_state") if role in kinds]
+    state_labels, states = number_labels([kinds[r] for r in state_roles], "state", len(log))
+    action_labels, (kinds["action"],) = number_labels([kinds["action"]], "action", len(log))
+    kinds |= dict(zip(state_roles, states, strict=True))
     # A row with cells missing, such as one that holds only a last observation, is not a step.
-    is_step = (state >= 0) & (action >= 0) & np.isfinite(reward)
-    if not is_step.any():
+    whole = (kinds["state"] >= 0) & (kinds["action"] >= 0) & np.isfinite(kinds["reward"])
+    if not whole.any():
         raise InputError("the log has no steps to fit")
 
-    terminated = steps.get("terminated", np.zeros(count, bool))
-    ends = terminated | steps.get("truncated", False) | ~is_step
-    after = np.append(state[1:], -1)
-    next_state = states[1] if "next_state" in steps else np.where(ends, -1, after)
-    first = np.append(True, (ends | (next_state != after))[:-1]) & is_step
-    initial = np.bincount(state[first], minlength=len(state_labels)) / first.sum()
-    acts = np.bincount(state[is_step], minlength=len(state_labels)) > 0
+    pairs = log.successions(kinds["state"], whole)
+    steps, is_step, times = take_rows(kinds, pairs.left), whole[pairs.left], pairs.times
+    after = np.append(kinds["state"], -1)[pairs.right]
+    terminated = steps.get("terminated", np.zeros(len(after), bool))
+    ends = terminated | cut_short(steps, after) | ~is_step
+    next_state = steps.get("next_state", np.where(ends, -1, after))
+    begins = ends & np.append(whole, False)[pairs.right]
+    starts = np.bincount(after[begins], times[begins], len(state_labels))
+    starts[kinds["state"][log.kind[0]]] += whole[log.kind[0]]
+    initial = starts / starts.sum()
+    acts = np.bincount(steps["state"][is_step], minlength=len(state_labels)) > 0
     if "terminated" not in steps:
         terminated = (next_state >= 0) & ~acts[next_state]
-    next_state = np.where(terminated & (next_state < 0), state, next_state)
-
-    log = {"state": state, "action": action, "reward": reward.astype(np.float64) + 0.0}
-    log = {
-        role: c[is_step]
-        for role, c in {**log, "terminated": terminated, "next_state": next_state}.items()
+    seen = {
+        "state": steps["state"],
+        "action": steps["action"],
+        "reward": steps["reward"].astype(np.float64) + 0.0,
+        "terminated": terminated,
+        "next_state": np.where(terminated & (next_state < 0), steps["state"], next_state),
     }
+    seen, times = take_rows(seen, is_step), times[is_step]
     shape = (len(state_labels), len(action_labels))
-    outcomes, counts = _count_outcomes(log, int(initial.argmax()), acts)
+    outcomes, counts = _count_outcomes(seen, times, int(initial.argmax()), acts)
     pair = outcomes["state"] * shape[1] + outcomes["action"]
     _, owner = np.unique(pair, return_inverse=True)
     mdp = MDP.from_outcomes(
@@ -62,16 +72,18 @@ def estimate(steps: Steps) -> Source:
         state_labels=state_labels,
         action_labels=action_labels,
     )
-    pairs, taken = np.unique(log["state"] * shape[1] + log["action"], return_counts=True)
+    taken, which = np.unique(seen["state"] * shape[1] + seen["action"], return_inverse=True)
+    shares = np.bincount(which, times) / np.bincount(seen["state"], times)[taken // shape[1]]
     # A state that the log never leaves has one action, which the log does not hold.
-    chances = np.append(taken / np.bincount(log["state"])[pairs // shape[1]], 1)
-    return Source.of_outcomes(mdp, chances[sparse.find(pairs, mdp.pair)])
+    return Source.of_outcomes(mdp, np.append(shares, 1)[sparse.find(taken, mdp.pair)])
 
 
-def _count_outcomes(log: Steps, usual_start: int, acts: Array) -> tuple[Steps, Array]:
+def _count_outcomes(
+    seen: Steps, times: Array, usual_start: int, acts: Array
+) -> tuple[Steps, Array]:
     """The distinct outcomes and their counts. A next state of −1 was not seen."""
-    first, kind = sparse.group_rows(list(log.values()))
-    outcomes, counts = {role: column[first] for role, column in log.items()}, np.bincount(kind)
+    first, kind = sparse.group_rows(list(seen.values()))
+    outcomes, counts = take_rows(seen, first), np.bincount(kind, times)
     # Such a step counts only if nothing else shows that its reward is possible.
     _, triple = sparse.group_rows([c for role, c in outcomes.items() if role != "next_state"])
     unseen = outcomes["next_state"] < 0
@@ -88,7 +100,7 @@ def _count_outcomes(log: Steps, usual_start: int, acts: Array) -> tuple[Steps, A
     )
 
 
-def _number(columns: list[Array], role: str) -> tuple[Array, list[Array]]:
+def number_labels(columns: list[Array], role: str, steps: int) -> tuple[Array, list[Array]]:
     """The labels that these columns share, and each entry's index; −1 where it is missing."""
     if any(column.dtype.kind not in "biuf" for column in columns):
         columns = [as_text(column) for column in columns]
@@ -97,7 +109,7 @@ def _number(columns: list[Array], role: str) -> tuple[Array, list[Array]]:
         labels = labels[np.isfinite(labels)]
         if (labels == np.trunc(labels)).all() and (np.abs(labels) < 2**53).all():
             labels = labels.astype(np.int64)
-        elif len(labels) > max(len(columns[0]) // 2, 100):
+        elif len(labels) > max(steps // 2, 100):
             raise InputError(f"the {role}s look continuous, and a finite MDP needs discrete ones")
     elif labels.dtype.kind == "U":
         labels = labels[labels != ""]

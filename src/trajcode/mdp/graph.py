@@ -98,7 +98,8 @@ class Graph:
         from trajcode.mdp.lookup import find_entries
 
         wanted = [steps[role] for role in self.rows][1:]
-        return find_entries(self.row_offsets, self._row_keys, steps["state"], wanted)
+        keys = list(self.row_indices.values())[1:]
+        return find_entries(self.row_offsets, keys, steps["state"], wanted)
 
     def move_mass(self, row: Array, target: Array) -> Array:
         """The probability of each row together with a move to the target."""
@@ -112,9 +113,9 @@ class Graph:
         return sparse.offsets(self.move_row, len(self.probability))
 
     @cached_property
-    def _row_keys(self) -> list[Array]:
-        """The rows as `labels.to_indices` gives them, without their states."""
+    def row_indices(self) -> Steps:
+        """The rows as `labels.to_indices` gives them."""
         indices = dict(self.rows)
         if "reward" in indices:
             indices["reward"] = np.searchsorted(self.mdp.reward_values, indices["reward"])
-        return list(indices.values())[1:]
+        return indices

@@ -55,7 +55,7 @@ class MDP:
         *,
         initial: ArrayLike,
         state: ArrayLike,
-        action: ArrayLike,
+        action: ArrayLike = 0,
         probability: ArrayLike,
         next_state: ArrayLike,
         reward: ArrayLike = 0.0,
@@ -65,7 +65,14 @@ class MDP:
         state_labels: ArrayLike | None = None,
         action_labels: ArrayLike | None = None,
     ) -> "MDP":
-        """Build from one entry an outcome. Duplicates are merged."""
+        """Build from a list of outcomes. Duplicates are merged.
+
+        `initial[I]` is the start law. Entry k of the other arrays says that `action[k]` in
+        `state[k]` leads with `probability[k]` to `next_state[k]`, pays `reward[k]`, and ends the
+        episode if `terminated[k]`. A single value stands for a whole array. `n_actions` is needed
+        only if the last actions have no outcomes. `time_limit` is the most steps in an episode.
+        `state_labels[I]` and `action_labels[J]` are what logs hold in place of indices.
+        """
         start = checks.start_law(initial)
         given = checks.outcomes(
             len(start), state, action, reward, next_state, terminated, probability
@@ -118,11 +125,14 @@ class MDP:
         terminal_states: Sequence[int] | Array = (),
         **options: Any,
     ) -> "MDP":
-        """Build from `transitions[I, J, I]`.
+        """Build from the start law `initial[I]` and `transitions[I, J, I]`.
 
         Give either `reward_values[K]` with `reward_probs[I, J, K]`, or `rewards[I, J]` or
-        `rewards[I, J, I]`. Entering a terminal state ends the episode. `options` are the time limit
-        and the labels of `from_outcomes`.
+        `rewards[I, J, I]`. Entering one of the `terminal_states` ends the episode. `options` are
+        the time limit and the labels of `from_outcomes`.
+
+        For a plain Markov chain, leave the action's axis out of every array. It has one action, and
+        needs no rewards.
         """
         from trajcode.mdp.dense import dense_outcomes
 
@@ -130,6 +140,20 @@ class MDP:
             initial, transitions, reward_values, reward_probs, rewards, terminal_states
         )
         return cls.from_outcomes(**outcomes, **options)
+
+    @classmethod
+    def from_mdptoolbox(
+        cls, transitions: Any, rewards: Any, initial: ArrayLike | None = None, **options: Any
+    ) -> "MDP":
+        """Build from pymdptoolbox's arrays P and R, in which the action comes first.
+
+        `transitions` is [J, I, I], or a list of J matrices, which may be sparse. `rewards` is [I],
+        [I, J], or in the form of the transitions. The start law `initial[I]` is uniform by default.
+        `options` are the time limit and the labels of `from_outcomes`.
+        """
+        from trajcode.mdp.toolbox import toolbox_outcomes
+
+        return cls.from_outcomes(**toolbox_outcomes(transitions, rewards, initial), **options)
 
     @classmethod
     def from_gymnasium(cls, env: Any, **options: Any) -> "MDP":

@@ -68,8 +68,12 @@ class Source:
         return self.mdp.n_states * self.mdp.n_actions * len(self.mdp.reward_values)
 
     def graph(self, roles: Iterable[str] = TRAJECTORY_ROLES) -> Graph:
-        """The walk as these columns show it. By default that is K^n."""
-        shown = {"state", "action", *roles}
+        """The walk as the states, the actions and these columns show it. By default, K^n."""
+        return self.view({"action", *roles})
+
+    def view(self, roles: Iterable[str]) -> Graph:
+        """The walk as the states and these columns show it, which may leave the actions hidden."""
+        shown = {"state", *roles}
         key = tuple(role for role in LOG_ROLES if role in shown)
         if key not in self._graphs:
             self._graphs[key] = Graph.of(self.mdp, self.outcome_probability, key)
@@ -133,9 +137,11 @@ def mdp_of(model: MDP | Source) -> MDP:
 
 
 def require_source(model: object, purpose: str) -> Source:
-    """Check an argument that must have a policy."""
+    """Check an argument that must have a policy. An MDP with one action, a chain, needs none."""
     if isinstance(model, Source):
         return model
+    if isinstance(model, MDP) and model.n_actions == 1:
+        return Source.of_outcomes(model, np.ones(len(model.state)))
     if isinstance(model, MDP):
         raise ModelError(f"{purpose} needs a policy: pass Source(mdp, policy)")
     raise ModelError(f"{purpose} needs a Source, not {type(model).__name__}")

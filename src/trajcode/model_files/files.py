@@ -28,6 +28,7 @@ _DENSE = ("transitions", "rewards", "reward_values", "reward_probs", "terminal_s
 _OUTCOMES = ("state", "action", "probability", "next_state", "reward", "terminated")
 _OPTIONS = ("time_limit", "state_labels", "action_labels")
 _KEYS = ("initial", *_DENSE, *_OUTCOMES, "n_actions", *_OPTIONS, "policy")
+_TOOLBOX = ("P", "R")
 _TABLES = (".csv", ".tsv")
 _MODEL_SUFFIXES = (".json", ".npz", *_TABLES)
 
@@ -46,7 +47,7 @@ def load_model(
             return _build(outcome_tables.read_model(path, select or {}))
         if select:
             raise ModelError(f"only a CSV model takes options such as {next(iter(select))}")
-        fields = _read_json(path) if suffix == ".json" else _read_npz(path, _meaning)
+        fields = _read_json(path) if suffix == ".json" else _read_npz(path, _is_model_key)
         if not isinstance(fields, dict):
             raise ModelError("a model is a JSON object, with keys such as initial and transitions")
         return _build(fields)
@@ -108,6 +109,10 @@ def _meaning(key: str) -> str | None:
     return own or next(iter(outcome_tables.meanings([key])), None)
 
 
+def _is_model_key(key: str) -> bool:
+    return key in _TOOLBOX or _meaning(key) is not None
+
+
 def _by_meaning(fields: Mapping[str, Any]) -> dict[str, Any]:
     """The known keys under their own names. Of two with one meaning, the exact spelling wins."""
     dense = "transitions" in map(_meaning, fields)
@@ -129,8 +134,17 @@ def _by_meaning(fields: Mapping[str, Any]) -> dict[str, Any]:
 def _build(fields: Mapping[str, Any]) -> MDP | Source:
     given = _by_meaning(fields)
     policy = given.pop("policy", None)
+    if fields.keys() >= {*_TOOLBOX} and given.keys().isdisjoint({"transitions", "state"}):
+        options = {key: given[key] for key in ("initial", *_OPTIONS) if key in given}
+        mdp = MDP.from_mdptoolbox(*(fields[key] for key in _TOOLBOX), **options)
+    else:
+        mdp = _mdp(given)
+    return mdp if policy is None else Source(mdp, policy)
+
+
+def _mdp(given: dict[str, Any]) -> MDP:
     dense = "transitions" in given
-    needed = ("initial",) if dense else ("initial", *_OUTCOMES[:4])
+    needed = ("initial",) if dense else ("initial", "state", "probability", "next_state")
     if missing := [key for key in needed if key not in given]:
         raise ModelError(
             f"it has no {', '.join(missing)}: a model has initial, and either transitions or "
@@ -141,8 +155,7 @@ def _build(fields: Mapping[str, Any]) -> MDP | Source:
         raise ModelError(f"{stray[0]} does not go with {'transitions' if dense else 'probability'}")
     if dense:
         given.pop("n_actions", None)
-    mdp = MDP.from_arrays(**given) if dense else MDP.from_outcomes(**given)
-    return mdp if policy is None else Source(mdp, policy)
+    return MDP.from_arrays(**given) if dense else MDP.from_outcomes(**given)
 
 
 def _fields(model: MDP | Source) -> dict[str, Array]:

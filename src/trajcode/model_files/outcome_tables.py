@@ -30,12 +30,16 @@ _FLAGS = {"true": "1", "yes": "1", "t": "1", "y": "1", "false": "0", "no": "0", 
 def read_model(path: Path, select: Mapping[str, object]) -> dict[str, Any]:
     """The arguments of `MDP.from_outcomes`, and the policy."""
     table, others = _recognise(_selected(_read_rows(path), select))
+    unknown = others.keys() - {bare_name(name) for name in select}
+    # A plain Markov chain has no actions, but an unknown column might hold them.
+    if "state" in table and not unknown:
+        table.setdefault("action", np.zeros(len(table["state"]), np.int64))
     for role in ("state", "action", "next_state", "probability"):
         if role not in table:
             raise ModelError(
                 f"no column holds the {role}: a model has state, action, next_state and probability"
             )
-    if "reward" not in table and others.keys() - {bare_name(name) for name in select}:
+    if "reward" not in table and unknown:
         raise ModelError(f"no column holds the reward; is it one of {', '.join(others)}?")
     return _model(table, others, path)
 

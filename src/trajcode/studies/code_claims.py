@@ -18,7 +18,7 @@ from trajcode.codes.paths import Draws
 from trajcode.codes.typical_set import TypicalSetCode
 from trajcode.columns import Array
 from trajcode.errors import LimitError, TrajcodeError
-from trajcode.studies.claims import STANDARD_ERRORS, Claim, Verdict, judged, verdict_of
+from trajcode.studies.claims import STANDARD_ERRORS, Claim, Topic, Verdict, judged, verdict_of
 from trajcode.theory.bounds import LengthBounds
 
 # A kind of trajectory that m draws all miss has probability below this over m, but for a chance
@@ -90,23 +90,28 @@ class CodeTrial:
             yield self._prefix_claim()
         yield from self._agreement()
         if code.prefix_free:
-            yield self._mean_length("Theorem 3.4: mean length ≥ H", ">=", bounds.typical.entropy)
+            entropy = bounds.typical.entropy
+            yield self._mean_length(
+                Topic.SHANNON, "Source coding: mean length ≥ H/n", ">=", entropy
+            )
         own = code.length_bound()
-        yield self._mean_length(f"Mean length ≤ {own.formula}", "<=", own.bits)
-        theorem = "Theorem 3.3: mean length ≤ H + nδ(1 + log|𝒦|) + 2"
+        yield self._mean_length(Topic.OWN, f"Mean length ≤ ({own.formula})/n", "<=", own.bits)
+        theorem = "Theorem 3.3: mean length ≤ H/n + δ(1 + log|𝒦|) + 2/n"
         if isinstance(code, TypicalSetCode):
             atypical = 1 - code.probability
             note = f"Pr(raw) = {atypical:.3g}, and the premise is Pr(raw) ≤ δ"
-            yield self._mean_length(theorem, "<=", bounds.theorem, atypical <= code.delta, note)
+            met = atypical <= code.delta
+            yield self._mean_length(Topic.CODE_LENGTH, theorem, "<=", bounds.theorem, met, note)
             yield from self._size_claims(code)
         elif isinstance(code, HuffmanCode) and code.block == code.n:
-            yield self._mean_length(theorem, "<=", bounds.theorem)
+            # The theorem's line in a summary speaks of the theorem's own code.
+            yield self._mean_length(Topic.OWN, theorem, "<=", bounds.theorem)
         elif isinstance(code, OneToOneCode):
-            statement = "Conjecture 1.1: mean length ≥ H − log(H + 1) − log e"
-            yield self._mean_length(statement, ">=", bounds.one_to_one.low)
+            statement = "Conjecture 1.1: mean length ≥ (H − log(H + 1) − log e)/n"
+            yield self._mean_length(Topic.ONE_TO_ONE, statement, ">=", bounds.one_to_one.low)
 
     def _round_trips(self) -> Claim:
-        """Half of a prefix code's words are followed by other bits, which must not matter."""
+        """Every second word of a prefix code gets extra bits, which the decoder must ignore."""
         code, paths, words = self._code, self._draws.paths, list(self._words)
         if code.prefix_free:
             words[::2] = [word + bitarray([k % 2] * 64) for k, word in enumerate(words[::2])]
@@ -118,26 +123,27 @@ class CodeTrial:
         return self._judged("Every draw decodes to itself", right, "==", len(paths), note=note)
 
     def _kraft_claim(self) -> Claim:
-        code, total, statement = self._code, self._kraft_sum, "Kraft sum ≤ 1"
+        code, total, statement = self._code, self._kraft_sum, "Theorem 3.4: Kraft sum ≤ 1"
+        claim = partial(Claim, n=code.n, code=self._name, topic=Topic.KRAFT)
         if total is None:
             note = "the codewords are too many to sum"
-            return Claim(statement, Verdict.SKIPPED, code.n, self._name, note=note)
+            return claim(statement, Verdict.SKIPPED, note=note)
         verdict, note = verdict_of(total <= 1), "exact"
         if isinstance(code, TypicalSetCode) and not (code.exact or self._listed):
             note = "exact, over used and unused words"
         if not code.prefix_free:
             statement, verdict = "Kraft sum, which only a prefix code must keep to 1", Verdict.SHOWN
-        return Claim(statement, verdict, code.n, self._name, float(total), 1, note=note)
+        return claim(statement, verdict, measured=float(total), bound=1, note=note)
 
     def _prefix_claim(self) -> Claim:
-        if self._listed:
-            free, note = self._code.kraft_check().prefix_free, "all codewords were compared"
-        else:
-            pairs = zip(self._draws.paths, self._words, strict=True)
-            words = {path.tobytes(): word for path, word in pairs}
-            free, note = is_prefix_free(words), f"only {len(words):,} drawn ones were compared"
-        statement = "No codeword begins another"
-        return Claim(statement, verdict_of(free), self._code.n, self._name, note=note)
+        words = self._code.codewords() if self._listed else self._distinct_words()
+        verdict = verdict_of(is_prefix_free(words)) if len(words) > 1 else Verdict.SHOWN
+        note = f"{'all' if self._listed else 'only the drawn'} {len(words):,} were compared"
+        return Claim("No codeword begins another", verdict, self._code.n, self._name, note=note)
+
+    def _distinct_words(self) -> list[bitarray]:
+        pairs = zip(self._draws.paths, self._words, strict=True)
+        return list({path.tobytes(): word for path, word in pairs}.values())
 
     def _agreement(self) -> Iterator[Claim]:
         """Whether the exact expectation, which other claims rest on, is that of the real bits."""
@@ -162,14 +168,19 @@ class CodeTrial:
         return self._entropy + excess.mean(), _standard_error(excess) + missed / STANDARD_ERRORS
 
     def _mean_length(
-        self, statement: str, relation: str, bits: float, premise: bool = True, note: str = ""
+        self,
+        topic: Topic,
+        statement: str,
+        relation: str,
+        bits: float,
+        premise: bool = True,
+        note: str = "",
     ) -> Claim:
         n, mean, error = self._code.n, self._expected, None
         if mean is None:
             (mean, error), note = self._sampled_mean(), _SAMPLED
-        return self._judged(
-            statement, mean, relation, bits / n, standard_error=error, premise=premise, note=note
-        )
+        judge = partial(self._judged, topic=topic, premise=premise, within=(0, math.inf))
+        return judge(statement, mean, relation, bits / n, standard_error=error, note=note)
 
     def _size_claims(self, code: TypicalSetCode) -> Iterator[Claim]:
         size, chance = (
@@ -177,8 +188,10 @@ class CodeTrial:
         )
         note = "" if code.exact else "of the part of A that the code indexes"
         most, least = self._entropy + code.delta, chance + self._entropy - code.delta
-        yield self._judged("Theorem 3.2: log|A| ≤ H + nδ", size, "<=", most, note=note)
-        yield self._judged("Theorem 3.2: log|A| ≥ H − nδ + log Pr A", size, ">=", least, note=note)
+        sizes = 0, math.log2(code.source.alphabet_size)
+        judge = partial(self._judged, note=note, topic=Topic.SET_SIZE, within=sizes)
+        yield judge("Theorem 3.2: log|A|/n ≤ H/n + δ", size, "<=", most)
+        yield judge("Theorem 3.2: log|A|/n ≥ H/n − δ + log(Pr A)/n", size, ">=", least)
 
 
 def _standard_error(values: Array) -> float:

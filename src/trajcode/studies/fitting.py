@@ -4,14 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trajcode.columns import Steps, take_rows
-from trajcode.mdp.labels import to_indices
+from trajcode import sparse
+from trajcode.errors import InputError
+from trajcode.mdp.labels import indices_of
+from trajcode.mdp.logs import Log
 from trajcode.mdp.source import Source
-from trajcode.studies.spending import file_bits
+from trajcode.studies.spending import log_file_bits
 from trajcode.theory.complexity import stochastic_complexity
-from trajcode.theory.information import step_information
+from trajcode.theory.pricing import price
+from trajcode.theory.rate_estimate import EntropyRate, estimate_rate
 
-# Past these, the estimate is low by several per cent.
+# Past these, the fitted source's entropy is low by several per cent.
 _THIN_UNSEEN_SHARE = 0.02
 _THIN_STEPS_PER_PARAMETER = 20
 
@@ -23,6 +26,7 @@ class FitReport:
     states: int
     actions: int
     parameters: int
+    log_entropy_rate: EntropyRate | None  # Of whatever drew the log; None for a single step.
     entropy_rate: float  # ψ of the fitted source.
     estimated_bits_per_step: float  # −log₂ p of the log under it.
     coded_bits_per_step: float  # The same columns as a file with no model given.
@@ -30,37 +34,33 @@ class FitReport:
     thin: bool
 
 
-def judge_fit(source: Source, columns: Steps) -> FitReport:
-    """`columns` are the log's, from `labels.role_columns`."""
-    indices = to_indices(source.mdp, columns)
-    row = source.graph(indices).find_rows(indices)
-    indices, row = _as_fitted(indices, row >= 0), row[row >= 0]
-    bits = step_information(source, indices)
-    steps, seen = len(bits), np.bincount(row)
-    states = len(np.unique(source.mdp.state))
-    parameters = len(source.mdp.state) - states + int(np.count_nonzero(source.mdp.initial)) - 1
-    # Where rows do not show the next state, each move from a row is a kind of its own.
-    if "next_state" not in indices:
-        moves = row[:-1] * (source.mdp.n_states + 1) + indices["state"][1:] + 1
-        seen = np.unique(moves, return_counts=True)[1]
-    unseen = int(np.count_nonzero(seen == 1)) / steps
+def judge_fit(source: Source, log: Log) -> FitReport:
+    kinds, mdp = indices_of(source.mdp, log.kinds), source.mdp
+    fitted = log.only(source.view(kinds).find_rows(kinds) >= 0)
+    if len(fitted) == 0:
+        raise InputError("the log has no complete steps")
+    steps, (bits, unseen) = len(fitted), _cost_and_novelty(source, fitted)
+    states = len(np.unique(mdp.state))
+    parameters = len(mdp.state) - states + int(np.count_nonzero(mdp.initial)) - 1
     return FitReport(
         steps=steps,
-        left_out_rows=len(columns["state"]) - steps,
+        left_out_rows=len(log) - steps,
         states=states,
-        actions=len(np.unique(source.mdp.action)),
+        actions=len(np.unique(mdp.action)),
         parameters=parameters,
+        log_entropy_rate=estimate_rate(fitted) if steps > 1 else None,
         entropy_rate=stochastic_complexity(source).total,
-        estimated_bits_per_step=float(bits.sum()) / steps,
-        coded_bits_per_step=file_bits(columns) / steps,
+        estimated_bits_per_step=bits / steps,
+        coded_bits_per_step=log_file_bits(log) / steps,
         unseen_share=unseen,
         thin=unseen > _THIN_UNSEEN_SHARE or steps < _THIN_STEPS_PER_PARAMETER * parameters,
     )
 
 
-def _as_fitted(indices: Steps, is_step: np.ndarray) -> Steps:
-    """Drop the rows that the fit left out. An episode ends before each, and at a break."""
-    ends = indices.get("truncated", False) | np.append(~is_step[1:], False)
-    if "next_state" in indices:
-        ends[:-1] |= indices["next_state"][:-1] != indices["state"][1:]
-    return take_rows({**indices, "truncated": ends}, is_step)
+def _cost_and_novelty(source: Source, log: Log) -> tuple[float, float]:
+    """The log's bits, and the share of its steps whose outcome was seen only once."""
+    priced = price(source, log, lenient=True)
+    outcome = {"next_state": priced.following, **priced.steps}
+    outcome.pop("truncated", None)
+    seen = np.bincount(sparse.group_rows(list(outcome.values()))[1], priced.times)
+    return priced.information, int(np.count_nonzero(seen == 1)) / len(log)

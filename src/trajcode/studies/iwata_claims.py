@@ -1,17 +1,17 @@
 """What `verify` says of the theorems of Iwata, Ikeda and Sakai."""
 
 import math
-from typing import Any
 
 from trajcode.columns import Steps
-from trajcode.errors import ImpossibleStepError, LimitError, whole_number
-from trajcode.mdp.labels import role_columns, to_indices
+from trajcode.errors import ImpossibleStepError, InputError, LimitError, whole_number
+from trajcode.mdp.labels import to_indices
 from trajcode.mdp.sampling import generator
 from trajcode.mdp.source import Seed, Source
-from trajcode.studies.claims import Claim, Verdict, judged
+from trajcode.studies.claims import Claim, Topic, Verdict, judged
 from trajcode.theory.complexity import stochastic_complexity
 from trajcode.theory.information import information
-from trajcode.theory.log_types import LogType, log_type
+from trajcode.theory.log_types import LogType, log_type, type_of
+from trajcode.theory.pricing import PricedLog
 from trajcode.theory.radii import chi_square_radius, sure_radius
 from trajcode.theory.shells import log2_shell_size
 
@@ -35,23 +35,22 @@ def source_claims(source: Source, n: int, seed: Seed) -> list[Claim]:
     return claims
 
 
-def log_claims(source: Source, steps: Any) -> list[Claim]:
+def log_claim(priced: PricedLog) -> Claim:
     """Whether a log is Γ-typical. That is a fact about the log, so nothing here can fail."""
-    statement = "The log's divergence from Γ, beside the χ² radius"
-    n = len(role_columns(steps)["state"])
-    if n == 0:
-        return [Claim(statement, Verdict.SKIPPED, note="the log has no steps")]
+    statement, n = "The log's divergence from the source, beside the χ² radius", len(priced.kind)
     try:
-        counts = log_type(source, steps)
+        counts = type_of(priced)
     except ImpossibleStepError as error:
-        return [Claim(statement, Verdict.SHOWN, n, measured=math.inf, note=f"atypical: {error}")]
+        return Claim(statement, Verdict.SHOWN, n, measured=math.inf, note=f"atypical: {error}")
+    except InputError as error:
+        return Claim(statement, Verdict.SKIPPED, n, note=str(error))
     gap, radius = counts.divergence, chi_square_radius(counts, _LOG_SIGNIFICANCE)
-    typical = judged(statement, gap.total, "<=", radius).verdict == Verdict.HOLDS
+    typical = judged(statement, gap.total, "<=", radius).verdict != Verdict.FAILS
     note = (
         f"{'typical' if typical else 'atypical'} at level {_LOG_SIGNIFICANCE:g}: "
         f"policy {gap.policy:.3g}, reward {gap.reward:.3g}, transition {gap.transition:.3g}"
     )
-    return [Claim(statement, Verdict.SHOWN, n, measured=gap.total, bound=radius, note=note)]
+    return Claim(statement, Verdict.SHOWN, n, measured=gap.total, bound=radius, note=note)
 
 
 def _typical_set(source: Source, n: int, seed: Seed) -> Claim:
@@ -59,12 +58,12 @@ def _typical_set(source: Source, n: int, seed: Seed) -> Claim:
     while (radius := sure_radius(source, n, _FALSE_ALARM / _MAX_DRAWS)) > _TELLING_RADIUS:
         if n == _MAX_LENGTH:
             note = f"too many parameters: the radius is still {radius:.3g} bits at this n"
-            return Claim(statement, Verdict.SKIPPED, n, note=note)
+            return Claim(statement, Verdict.SKIPPED, n, note=note, topic=Topic.TYPES)
         n = min(2 * n, _MAX_LENGTH)
     draws = min(max(_STEP_BUDGET // n, 1), _MAX_DRAWS)
     worst = max(log_type(source, source.trajectory(n, seed)).divergence.total for _ in range(draws))
     note = f"the largest of {draws}" if draws > 1 else "one draw"
-    return judged(statement, worst, "<=", radius, n=n, note=note)
+    return judged(statement, worst, "<=", radius, n=n, note=note, topic=Topic.TYPES)
 
 
 def _identity(counts: LogType, trajectory: Steps) -> Claim:
@@ -72,7 +71,8 @@ def _identity(counts: LogType, trajectory: Steps) -> Claim:
     start = -math.log2(mdp.initial[to_indices(mdp, trajectory)["state"][0]])
     by_types = counts.entropy.total + counts.divergence.total + start / n
     statement = "Iwata 2.2: −(1/n) log p = empirical entropy + divergence + start"
-    return judged(statement, information(counts.source, trajectory) / n, "==", by_types, n=n)
+    cost = information(counts.source, trajectory) / n
+    return judged(statement, cost, "==", by_types, n=n, topic=Topic.TYPE_COST)
 
 
 def _growth(counts: LogType) -> Claim:
@@ -80,6 +80,6 @@ def _growth(counts: LogType) -> Claim:
     try:
         rate, psi = log2_shell_size(counts) / counts.n, stochastic_complexity(counts.source).total
     except LimitError as error:
-        return Claim(statement, Verdict.SKIPPED, counts.n, note=str(error))
+        return Claim(statement, Verdict.SKIPPED, counts.n, note=str(error), topic=Topic.SHELLS)
     note = "they meet only in the limit, on an irreducible chain"
-    return Claim(statement, Verdict.SHOWN, counts.n, measured=rate, bound=psi, note=note)
+    return Claim(statement, Verdict.SHOWN, counts.n, None, rate, psi, note=note, topic=Topic.SHELLS)

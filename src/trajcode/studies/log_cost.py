@@ -6,15 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trajcode.columns import Array, Steps
-from trajcode.errors import InputError, LimitError
-from trajcode.mdp.labels import to_indices
-from trajcode.mdp.source import Source
+from trajcode.columns import Array
+from trajcode.errors import LimitError
 from trajcode.roles import TRAJECTORY_ROLES
-from trajcode.studies.spending import spent_bits
+from trajcode.studies.spending import log_file_bits
 from trajcode.theory.costs import cost_of, entropy_of, last_step, one_step
 from trajcode.theory.entropy import moments
-from trajcode.theory.information import step_information
+from trajcode.theory.pricing import (
+    CUT,
+    LAST,
+    UNSURE,
+    PricedLog,
+    following_chances,
+    row_chance,
+    start_chance,
+)
 
 # Of the exact entropy, in visits to an edge.
 _MAX_WORK = 1e9
@@ -39,56 +45,60 @@ class LogCost:
     terms: Terms  # Of the states, actions and rewards.
     expected_terms: Terms  # What the source expects of steps from the states that the log visits.
     reference: float  # H(K^n)/n; or the expected terms' sum, if the log is not a K^n.
-    typical: bool  # Whether all steps are possible, and the terms sum to within δ of the reference.
+    #: Weak typicality: all steps are possible, and the terms sum to within δ of the reference.
+    typical: bool
     file_bytes: int
     file_rate: float
 
 
-def log_cost(source: Source, columns: Steps, delta: float) -> LogCost:
-    """Price the role columns of a log, and write and read them as a detached .trj file."""
-    steps, count = to_indices(source.mdp, columns), len(columns["state"])
-    if count == 0:
-        raise InputError("the log has no steps")
-    bits = step_information(source, steps)
-    possible = np.isfinite(bits)
-    view = {role: steps[role] for role in TRAJECTORY_ROLES if role in steps}
-    if "truncated" not in steps:
-        # Fewer columns may no longer show where an episode was cut short.
-        steps["truncated"] = possible & np.isinf(step_information(source, view))
-    view["truncated"] = steps["truncated"]
-    terms, expected = (_terms(totals, possible) for totals in _running_costs(source, view))
+def log_cost(priced: PricedLog, delta: float) -> LogCost:
+    """Split a log's cost into terms, and write and read it as a detached .trj file."""
+    source, count = priced.source, len(priced.kind)
+    possible, cut = count - priced.impossible_steps, np.isin(priced.link, (CUT, UNSURE))
+    terms, expected = (
+        Terms(*(np.diff(totals, prepend=0).clip(0) / max(possible, 1)).tolist())
+        for totals in _running_costs(priced, cut)
+    )
     reference = sum(expected)
-    if "reward" in view and not view["truncated"][:-1].any():
+    if {*TRAJECTORY_ROLES} <= {*priced.steps} and not cut.any():
         with suppress(LimitError):
             reference = moments(source, count, _MAX_WORK)[0] / count
 
-    file_rate = spent_bits(columns, source)
+    file_bits = log_file_bits(priced.log, source)
     return LogCost(
         count,
-        tuple(columns),
-        int(count - possible.sum()),
-        float(bits[possible].sum() / max(possible.sum(), 1)),
+        tuple(priced.steps),
+        priced.impossible_steps,
+        priced.possible_bits / max(possible, 1),
         terms,
         expected,
         reference,
-        bool(possible.all()) and abs(sum(terms) - reference) <= delta,
-        round(file_rate * count / 8),
-        file_rate,
+        possible == count and abs(sum(terms) - reference) <= delta,
+        file_bits // 8,
+        file_bits / count,
     )
 
 
-def _running_costs(source: Source, view: Steps) -> tuple[list[Array], list[Array]]:
-    """For each step, the real and the expected bits up to its action, its reward and its end."""
-    graphs, state = (source.graph(()), source.graph(view)), view["state"]
-    real = [cost_of(graph.probability)[graph.find_rows(view)] for graph in graphs]
-    expected = [last_step(graph).mean[state] for graph in graphs]
-    start = entropy_of(source.mdp.initial)
-    whole = np.where(view["truncated"], expected[1] + start, one_step(graphs[1])[0].mean[state])
-    whole[-1] = expected[1][-1]
-    whole[0] += start
-    return [*real, step_information(source, view)], [*expected, whole]
+def _running_costs(priced: PricedLog, cut: Array) -> tuple[Array, Array]:
+    """The real and the expected bits of all steps, up to their actions, rewards and ends."""
+    source, steps, state, last = (
+        priced.source,
+        priced.steps,
+        priced.steps["state"],
+        priced.link == LAST,
+    )
+    graphs = [source.view({*steps} & {*TRAJECTORY_ROLES[:count]}) for count in (2, 3)]
+    real = [cost_of(row_chance(graph, steps)) for graph in graphs]
+    move, restart = following_chances(graphs[1], graphs[1].find_rows(steps), priced.following)
+    following = np.where(cut, start_chance(source, priced.following), move + restart)
+    real.append(real[1] + ~last * cost_of(following))
 
-
-def _terms(running: list[Array], possible: Array) -> Terms:
-    means = [float(bits[possible].sum() / max(possible.sum(), 1)) for bits in running]
-    return Terms(*np.diff(means, prepend=0).clip(0).tolist())
+    expected, start = (
+        [last_step(graph).mean[state] for graph in graphs],
+        entropy_of(source.mdp.initial),
+    )
+    onward = one_step(graphs[1])[0].mean[state]
+    expected.append(np.where(cut | last, expected[1] + cut * start, onward))
+    times, first = priced.times * priced.possible, np.array([0, 0, 1])
+    first_bits = cost_of(start_chance(source, priced.first_state))
+    return np.array(real) @ times + first * first_bits, np.array(expected) @ times + first * start

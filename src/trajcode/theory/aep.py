@@ -25,7 +25,8 @@ class Equipartition:
 
 
 def equipartition(source: Source) -> Equipartition:
-    chain = chain_of(require_source(source, "equipartition"))
+    source = require_source(source, "equipartition")
+    chain = chain_of(source)
     cost, _, excess = one_step(source.graph())
     rates, law = chain.class_means(cost.mean), chain.stationary
     mean = law @ cost.mean
@@ -45,6 +46,7 @@ def guaranteed_n(source: Source, delta: float) -> int | None:
     Chebyshev's inequality gives that once Var < n²δ³. The cost is a martingale plus a term at each
     end, so √Var ≤ √(nσ² + a) + b for all n, with constants a and b of the source.
     """
+    source = require_source(source, "guaranteed_n")
     delta, limits = checked_delta(delta), equipartition(source)
     if not limits.holds:
         return None

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from trajcode.mdp.source import Source
+from trajcode.mdp.source import Source, require_source
 from trajcode.theory.typical import MAX_WORK, Bracket, TypicalSet, typical_set
 
 
@@ -21,7 +21,15 @@ class LengthBounds:
 def length_bounds(
     source: Source, n: int, delta: float, *, max_work: float = MAX_WORK
 ) -> LengthBounds:
-    typical = typical_set(source, n, delta, max_work=max_work)
+    """The bounds on codes for trajectories of `n` steps, with a typical set of width `delta`.
+
+    `max_work` limits the multiplications that are spent on Pr A, as in `typical_set`.
+    """
+    source = require_source(source, "length_bounds")
+    return bounds_from(source, typical_set(source, n, delta, max_work=max_work))
+
+
+def bounds_from(source: Source, typical: TypicalSet) -> LengthBounds:
     n, delta, entropy, (low, high) = typical.n, typical.delta, typical.entropy, typical.probability
     met = True if 1 - low <= delta else False if 1 - high > delta else None
     return LengthBounds(

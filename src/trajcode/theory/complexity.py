@@ -23,7 +23,7 @@ class Complexity:
 
 def stochastic_complexity(source: Source) -> Complexity:
     """ψ = lim H(K^n)/n. Where the next state tells of the reward, that is counted only once."""
-    require_source(source, "stochastic_complexity")
+    source = require_source(source, "stochastic_complexity")
     pairs, taken, *entropies = _sparse_entropies(source, TRAJECTORY_ROLES)
     law = chain_of(source).stationary[pairs // source.mdp.n_actions] * taken
     terms = [float(law @ bits) for bits in (cost_of(taken), *entropies)]

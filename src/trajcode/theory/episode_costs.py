@@ -17,6 +17,7 @@ from trajcode.theory.costs import entropy_of, last_step
 # In visits to a move, of which a step costs some thousands however few it has.
 _MAX_WORK, _STEP_OVERHEAD = 10**10, 5000
 _OVER = 1e-30
+_SAME_RATE = 5e-5
 
 
 class Episode(NamedTuple):
@@ -37,6 +38,21 @@ def episode_entropy(source: Source, time_limit: int | None = None) -> Episode:
     uncertain = np.diff(source.graph(LOG_ROLES).row_offsets) > 1
     entropy = entropy_of(initial) + visits[uncertain] @ bits[uncertain]
     return Episode(float(entropy), float(visits.sum()))
+
+
+def time_limited_rate(source: Source) -> float | None:
+    """The bits a step of a log that obeys the model's time limit, with all of its columns.
+
+    It is None if the limit makes no difference to that, or is too long to follow.
+    """
+    if source.mdp.time_limit is None:
+        return None
+    try:
+        limited, free = episode_entropy(source, source.mdp.time_limit), episode_entropy(source)
+    except LimitError:
+        return None
+    rate = limited.entropy / limited.length
+    return None if abs(rate - free.entropy / free.length) < _SAME_RATE else rate
 
 
 def _visits(source: Source) -> Array:

@@ -3,7 +3,6 @@
 A log is seen as K^n: its states, actions and rewards, and the state that follows each step.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -13,14 +12,13 @@ import numpy as np
 from trajcode import sparse
 from trajcode.columns import Array, Steps, concatenate, take_rows
 from trajcode.errors import ImpossibleStepError, InputError
-from trajcode.mdp.graph import Graph
-from trajcode.mdp.labels import to_indices
+from trajcode.mdp.logs import Log
 from trajcode.mdp.source import Source, require_source
 from trajcode.memo import remembered
-from trajcode.roles import TRAJECTORY_ROLES
+from trajcode.roles import TRAJECTORY_ROLES, NamedRoles
 from trajcode.theory.chain import stationary, stationary_pairs
 from trajcode.theory.complexity import Complexity, pair_entropies
-from trajcode.theory.information import step_information
+from trajcode.theory.pricing import CUT, LAST, UNSURE, PricedLog, following_chances, price
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -99,9 +97,8 @@ class LogType:
         reward = np.divide(drawn, action, out=self._shares[1].copy(), where=action > 0)
         context = source.graph(self.transition_context)
         row = context.find_rows(rows)
-        following = np.where(
-            row < 0, self._shares[2], following_chance(context, row, rows["following"])
-        )
+        move, restart = following_chances(context, row, rows["following"])
+        following = np.where(row < 0, self._shares[2], move + restart)
         laws = (action, reward, following)
         return self._mean_bits([p / share for p, share in zip(laws, self._shares, strict=True)])
 
@@ -162,23 +159,38 @@ class LogType:
 
 
 def log_type(
-    source: Source, steps: Any, cyclic: bool = False, roles: Mapping[str, str] | None = None
+    source: Source, steps: Any, cyclic: bool = False, roles: NamedRoles | None = None
 ) -> LogType:
     """Count a log. No transition follows a truncated step, nor the last one.
 
     `cyclic` is the paper's convention, which invents one from the last state to the first.
+    `roles` maps a role to its column, where the name does not tell.
     """
-    mdp = require_source(source, "log_type").mdp
-    indices = to_indices(mdp, steps, roles)
-    rows = {role: indices[role] for role in TRAJECTORY_ROLES if role in indices}
-    if len(rows["state"]) == 0:
+    source = require_source(source, "log_type")
+    log = Log.of([steps], roles, one_state=source.mdp.n_states == 1)
+    if len(log) == 0:
         raise InputError("a log with no steps has no type")
+    return type_of(price(source, log), cyclic)
+
+
+def type_of(priced: PricedLog, cyclic: bool = False) -> LogType:
+    source, steps, none = priced.source, priced.steps, priced.source.mdp.n_states
+    if "action" not in steps and source.mdp.n_actions > 1:
+        raise InputError("the log has no actions, and a type counts them")
+    steps = {"action": np.zeros_like(steps["state"]), **steps}
+    rows = {role: steps[role] for role in TRAJECTORY_ROLES if role in steps}
     for role, column in rows.items():
         if column.min() < 0:
-            raise ImpossibleStepError(f"the {role} of step {column.argmin():,} is not in the model")
-    following = np.where(_cuts(source, indices), mdp.n_states, rows["state"][1:])
-    rows["following"] = np.append(following, rows["state"][0] if cyclic else mdp.n_states)
-    return _tally(source, rows, None, cyclic)
+            step = (column < 0)[priced.kind].argmax()
+            raise ImpossibleStepError(f"the {role} of step {step:,} is not in the model")
+    cut = np.isin(priced.link, (CUT, UNSURE))
+    if priced.log.derived_ends and "terminated" not in steps:
+        # Such marks include terminations, whose restarts are real transitions of K^n.
+        graph = source.graph(rows)
+        cut &= following_chances(graph, graph.find_rows(rows), priced.following)[1] == 0
+    rows["following"] = np.where(cut, none, priced.following)
+    rows["following"][priced.link == LAST] = priced.first_state if cyclic else none
+    return _tally(source, rows, priced.times, cyclic)
 
 
 def checked_type(counts: object) -> LogType:
@@ -194,25 +206,7 @@ def factorises(source: Source) -> bool:
     return bool(shared.max() < 1e-12)
 
 
-def following_chance(graph: Graph, row: Array, state: Array) -> Array:
-    """The probability that each row is followed by the state, by a move or by a restart."""
-    restart = graph.restart[row] * np.append(graph.mdp.initial, 0)[state]
-    return (graph.move_mass(row, state) + restart) / graph.probability[row]
-
-
-def _cuts(source: Source, steps: Steps) -> Array:
-    """After which steps, the last apart, an episode was cut short."""
-    if "truncated" in steps and "terminated" in steps:
-        return steps["truncated"][:-1]
-    # Without both flags, a cut is a break in K^n that the log's other columns explain.
-    graph = source.graph({*steps} & {*TRAJECTORY_ROLES})
-    cuts = following_chance(graph, graph.find_rows(steps)[:-1], steps["state"][1:]) == 0
-    if cuts.any():
-        cuts &= np.isfinite(step_information(source, steps)[:-1])
-    return cuts
-
-
-def _tally(source: Source, rows: Steps, count: Array | None, cyclic: bool) -> LogType:
+def _tally(source: Source, rows: Steps, count: Array, cyclic: bool) -> LogType:
     first, group = sparse.group_rows(list(rows.values()))
     totals = np.bincount(group, count).astype(np.int64)
     return LogType(source, take_rows(rows, first), totals, cyclic)

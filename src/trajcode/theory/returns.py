@@ -24,7 +24,8 @@ def policy_values(source: Source, discount: float = DEFAULT_DISCOUNT) -> Array:
 
     It is NaN in a state from which the walk can come to a row that the policy leaves empty.
     """
-    mdp = require_source(source, "policy_values").mdp
+    source = require_source(source, "policy_values")
+    mdp = source.mdp
     reward, idle = (source.policy * mdp.mean_reward).sum(axis=1), ~source.policy.any(axis=1)
     values = discounted_totals(source.continuation, source.termination + idle, reward, discount)
     unfilled = np.where(idle, mdp.available.any(axis=1), False)

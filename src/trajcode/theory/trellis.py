@@ -1,4 +1,9 @@
-"""K^n as n + 1 listed edges: one to the first state, n − 1 steps, and a last row."""
+"""K^n as a walk on listed edges, in two forms that are both made of stages.
+
+A `Trellis` has an edge for each whole step, so that counts and costs need a node only for each
+state. `Layers` has an edge for the row and another for the next state, so that a coder's tables
+hold small laws.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,10 +11,12 @@ from functools import cached_property
 import numpy as np
 
 from trajcode import sparse
+from trajcode.coders.walks import START
 from trajcode.columns import Array
 from trajcode.errors import LimitError
 from trajcode.mdp.graph import Graph
 from trajcode.mdp.source import Source
+from trajcode.memo import remembered
 
 MAX_EDGES = 3_000_000
 
@@ -53,7 +60,10 @@ class Stage:
 
 
 class Trellis:
-    """The inner layers have a node for each reachable state; the first and last have one node."""
+    """K^n as n + 1 edges: one to the first state, n − 1 steps, and a last row.
+
+    The inner layers have a node for each reachable state; the first and last have one node.
+    """
 
     def __init__(self, source: Source) -> None:
         self._graph, self._reachable = source.graph(), source.reachable
@@ -101,3 +111,40 @@ class Trellis:
         return Stage(
             self._node[state[kept]], head[kept], row[kept], probability[kept], self.width, heads
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Layers(Stage):
+    """K^n as 2n edges of one stage: from START to a state, to a row, to a state, and so on.
+
+    State i is node i + 1, and row k is node `first_row + k`. An edge's `row` is its tail.
+    """
+
+    first_row: int
+    row_state: Array
+
+    @staticmethod
+    @remembered
+    def of(graph: Graph) -> "Layers":
+        initial, folded, state = graph.mdp.initial, graph.folded, graph.rows["state"]
+        starts, first_row = np.flatnonzero(initial), len(initial) + 1
+        tail = np.concatenate([np.full_like(starts, START), state + 1, first_row + folded.row])
+        head = np.concatenate([starts + 1, first_row + np.arange(len(state)), folded.target + 1])
+        following = folded.probability / graph.probability[folded.row]
+        chance = np.concatenate([initial[starts], graph.probability, following])
+        nodes = first_row + len(state)
+        return Layers(tail, head, tail, chance, nodes, nodes, first_row, state)
+
+    def nodes(self, path: Array) -> Array:
+        """The 2n + 1 nodes that a path visits."""
+        nodes = np.full(2 * len(path) + 1, START)
+        nodes[1::2], nodes[2::2] = self.row_state[path] + 1, self.first_row + path
+        return nodes
+
+    def edges(self, path: Array) -> Array:
+        """The 2n edges that a path takes."""
+        nodes = self.nodes(path)
+        return self.find(nodes[:-1], nodes[1:])
+
+    def path(self, edges: Array) -> Array:
+        return self.head[edges[..., 1::2]] - self.first_row

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +46,18 @@ class TypicalSet:
     def holds(self, bits: Array) -> Array:
         """Whether trajectories with these values of −log₂ p are in the set."""
         return np.abs(bits - self.entropy) <= self.n * (self.delta + TIE)
+
+    def containing(self, probability: float) -> "TypicalSet":
+        """With the brackets narrowed by a part of the set that has this probability."""
+        (low, high), (fewest, most) = self.probability, self.log2_size
+        if probability <= low or self.method == "exact":
+            return self
+        least = _log2(probability) + max(self.entropy - self.n * self.delta, 0)
+        return replace(
+            self,
+            probability=Bracket(min(probability, high), high),
+            log2_size=Bracket(min(max(fewest, least), most), most),
+        )
 
 
 def checked_delta(delta: object) -> float:
