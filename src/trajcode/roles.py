@@ -44,6 +44,9 @@ STEP_ROLES = (*LOG_ROLES, "truncated")
 #: The roles that several columns may play together.
 ROLES_WITH_PARTS = ("state", "action", "next_state", "episode", "stream")
 
+#: Before a column's name, it names the flags of the steps that have no value in that column.
+MISSING = "missing/"
+
 _NESTED_ROLES = ("state", "action", "next_state")  # Those whose parts are found by their names.
 _PART = "#"
 # Words before a name that say whose it is, and leave its meaning alone.

@@ -3,61 +3,11 @@ import json
 import h5py
 import numpy as np
 import pytest
-from binary_files import assert_same, contents, restore_forged, round_trip, shrink_blocks
+from binary_files import assert_same, contents, restore_forged, shrink_blocks
+from hdf5_files import kept
 
 import trajcode as tc
-from trajcode.formats.hdf5 import datasets
-
-DATASET_SETTINGS = (
-    "shape",
-    "maxshape",
-    "chunks",
-    "compression",
-    "compression_opts",
-    "shuffle",
-    "fletcher32",
-    "fillvalue",
-)
-
-
-def assert_same_value(new, old):
-    assert type(new) is type(old)
-    assert new == old if isinstance(old, h5py.Empty) else assert_same(new, old) is None
-
-
-def assert_same_object(new, old, seen):
-    assert type(new) is type(old)
-    if old.id in seen:
-        assert new.id == seen[old.id]
-        return
-    seen[old.id] = new.id
-    assert list(new.attrs) == list(old.attrs)
-    for name in old.attrs:
-        assert new.attrs.get_id(name).get_type() == old.attrs.get_id(name).get_type()
-        assert_same_value(new.attrs[name], old.attrs[name])
-    if isinstance(old, h5py.Dataset):
-        assert new.id.get_type() == old.id.get_type()
-        for setting in DATASET_SETTINGS:
-            assert repr(getattr(new, setting)) == repr(getattr(old, setting)), (old.name, setting)
-        assert_same_value(new[()], old[()])
-    elif isinstance(old, h5py.Group):
-        assert list(new) == list(old)
-        for name in old:
-            link = old.get(name, getlink=True)
-            assert repr(new.get(name, getlink=True)) == repr(link) or isinstance(
-                link, h5py.HardLink
-            )
-            if isinstance(link, h5py.HardLink):
-                assert_same_object(new[name], old[name], seen)
-    else:
-        assert new.dtype == old.dtype
-
-
-def kept(path):
-    back, reader = round_trip(path)
-    with h5py.File(path) as old, h5py.File(back) as new:
-        assert_same_object(new["/"], old["/"], {})
-    return reader
+from trajcode.formats import hdf5
 
 
 def episodes_file(path, rewards):
@@ -240,7 +190,7 @@ def test_a_filter_setting_that_would_crash_the_library_is_refused(tmp_path):
     pieces, members = contents(path)
     members["\0layout"] = members["\0layout"].replace(b"[1,1,[4]]", b"[4,1,[32,0]]")
     with pytest.raises(tc.CorruptError, match="SZIP"):
-        datasets.restore(tmp_path / "new.h5", pieces, members, 1)
+        hdf5.restore(tmp_path / "new.h5", pieces, members, 1)
 
 
 @pytest.mark.parametrize("depth", [1, 2])
@@ -253,7 +203,7 @@ def test_no_write_goes_through_a_link(tmp_path, depth):
     layout = json.loads(members["\0layout"])
     layout[-1][-1][1:3] = depth, "far/x" if depth == 1 else "x"
     with pytest.raises(tc.CorruptError, match="out of place"):
-        datasets.restore(
+        hdf5.restore(
             tmp_path / "new.h5", pieces, {**members, "\0layout": json.dumps(layout).encode()}, 1
         )
     assert victim.read_bytes() == before
@@ -265,7 +215,7 @@ def test_writing_plain_steps(tmp_path):
         "done": np.array([True, False]),
         "a": np.array(["é", ""]),
     }
-    datasets.write(path := tmp_path / "new.h5", [steps, steps], 1)
+    hdf5.write(path := tmp_path / "new.h5", [steps, steps], 1)
     with h5py.File(path) as file:
         assert list(file) == ["obs", "done", "a"]
         assert_same(file["obs/x"][2:], steps["obs/x"])
@@ -284,4 +234,4 @@ def test_writing_plain_steps(tmp_path):
 )
 def test_writing_refuses_by_name(tmp_path, steps):
     with pytest.raises(tc.InputError, match=f"column {list(steps)[-1]!r}"):
-        datasets.write(tmp_path / "new.h5", [{name: np.array(c) for name, c in steps.items()}], 1)
+        hdf5.write(tmp_path / "new.h5", [{name: np.array(c) for name, c in steps.items()}], 1)

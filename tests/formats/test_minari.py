@@ -1,3 +1,4 @@
+import io
 import json
 
 import minari
@@ -6,9 +7,11 @@ import pytest
 from binary_files import assert_same, contents, restore_forged, round_trip, shrink_blocks
 from gymnasium import spaces
 from minari.data_collector import EpisodeBuffer
+from PIL import Image
 
 import trajcode as tc
 from trajcode.formats import minari as minari_format
+from trajcode.roles import role_parts
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -33,7 +36,7 @@ def draw(space, count):
 def record(request, tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
 
-    def make(space, lengths):
+    def make(space, lengths, infos=("prob",)):
         space.seed(0)
         episodes = [
             EpisodeBuffer(
@@ -45,7 +48,7 @@ def record(request, tmp_path, monkeypatch):
                 rewards=[0.5 if number % 2 else 1] * count,
                 terminations=[step == count - 1 and number % 2 == 0 for step in range(count)],
                 truncations=[step == count - 1 and number % 4 < 2 for step in range(count)],
-                infos={"prob": np.ones((count + 1, 2), "f4" if number % 3 else "i8")},
+                infos=dict.fromkeys(infos, np.ones((count + 1, 2), "f4" if number % 3 else "i8")),
             )
             for number, count in enumerate(lengths)
         ]
@@ -121,6 +124,27 @@ def test_bytes_that_are_no_pictures_come_back_as_they_were(record, shape):
     path, [episode] = record(spaces.Box(0, 255, shape, np.uint8), [10])
     steps = kept(path).read()["observations"]
     assert_same(steps.reshape(10, *shape), episode.observations[:-1])
+
+
+def test_images_are_jpeg_files_whether_or_not_they_are_equally_long(record, monkeypatch):
+    camera = spaces.Box(0, 255, (32, 32, 3), np.uint8)
+    frames = [*[np.zeros(camera.shape, np.uint8)] * 3, *(camera.sample() for _ in range(9))]
+    monkeypatch.setattr(spaces.Box, "sample", lambda _: frames.pop(0))
+    reader = kept(record(camera, [2, 8])[0])
+    images = [*reader.read()["observations"], *reader.members()["last/observations"]]
+    assert [Image.open(io.BytesIO(image)).size for image in images] == [(32, 32)] * 12
+
+
+def test_infos_take_no_role_and_do_not_set_the_steps(record):
+    space = spaces.Dict(
+        goal=spaces.Discrete(3), state=spaces.Tuple([spaces.Discrete(2), spaces.Discrete(4)])
+    )
+    path, _ = record(space, [5] * 3, infos=["state", "action", "reward", "done"])
+    reader = kept(path)
+    assert (len(reader), reader.n_episodes) == (15, 3)
+    assert len(role_parts(reader.roles, "state")) == 3
+    assert not any(name.startswith("infos") for name in reader.roles.values())
+    assert tc.fit(reader.read()).mdp.state_labels[0].count(",") == 2
 
 
 def test_a_one_step_episode_gives_back_both_observations(record):

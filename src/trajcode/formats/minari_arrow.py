@@ -18,7 +18,7 @@ from trajcode.formats.arrow import plan as arrow_plan
 from trajcode.formats.arrow.arrays import deserialise, serialise, whole
 from trajcode.formats.contents import Member, Members, Piece
 from trajcode.formats.failures import reading
-from trajcode.formats.pools import Dispenser, Gatherer, part_name
+from trajcode.formats.pools import Dispenser, Gatherer, PartReader, part_name
 from trajcode.formats.step_arrays import (
     EPISODE_START,
     RowQueue,
@@ -167,9 +167,11 @@ def restore(paths: Iterable[Path], pieces: Iterable[Piece], members: Members) ->
     settings, last_parts = stored_layout(members)
     common, *schemas = map(parquet.schema_from, _sized_parts(bytes(members[_SCHEMAS])))
 
+    stored = PartReader(members)
+
     def last_piece(part: int, names: list[str]) -> Piece:
-        columns: Columns = {n: np.asarray(members[part_name(f"last/{n}", 0, part)]) for n in names}
-        return Piece(columns, bytes(members[part_name(_LAST_LAYOUT, 0, part)]))
+        columns: Columns = {n: np.asarray(stored.part(f"last/{n}", 0, part)) for n in names}
+        return Piece(columns, bytes(stored.part(_LAST_LAYOUT, 0, part)))
 
     queues = [
         RowQueue(arrow_pieces.to_table(common, piece) for piece in source)

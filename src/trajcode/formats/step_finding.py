@@ -60,23 +60,20 @@ def find_steps(shapes: Mapping[str, Shape], load: Callable[[str], Array]) -> Fou
             break
         if rows[name] != found.steps and _leaf(name) != "indices":
             found.doubts[name] = f"does not fit the {found.steps:,} steps, so it marks no episodes"
-    left_out = {name: n for name, n in others.items() if found.extra_rows((n,)) is None}
-    return found._replace(doubts=found.doubts | length_doubts(others, left_out, found.steps))
+    return found._replace(doubts=found.doubts | _length_doubts(others, found))
 
 
-def length_doubts(
-    rows: Mapping[str, int], left_out: Mapping[str, int], steps: int
-) -> dict[str, str]:
+def _length_doubts(rows: Mapping[str, int], found: FoundSteps) -> dict[str, str]:
     """What to tell of arrays that are not among the steps, although they might have been."""
-    roles = {name: usual_role(name) for name in rows}
-    shown = {roles[name] for name in rows if name not in left_out}
-    # With no name to go by, any longer array might have been the steps.
-    unnamed = shown.isdisjoint(STEP_ROLES)
+    left_out = {name: count for name, count in rows.items() if found.extra_rows((count,)) is None}
+    named = {name for name in rows if usual_role(name) in STEP_ROLES}
+    episodes = 1 if found.starts is None else len(found.starts)
     return {
-        name: f"has {count:,} rows, but there are taken to be {steps:,} steps, so it is kept as a "
-        "member beside them"
+        name: f"has {count:,} rows, but there are taken to be {found.steps:,} steps, so it is kept "
+        "as a member beside them"
         for name, count in left_out.items()
-        if (roles[name] in STEP_ROLES and roles[name] not in shown) or (unnamed and count > steps)
+        # With no name to go by, any longer array might have been the steps.
+        if (name in named and count not in (0, episodes)) or (not named and count > found.steps)
     }
 
 

@@ -11,7 +11,17 @@ from trajcode.columns import Array, Steps, as_steps, row_count, suits_fixed_widt
 from trajcode.episodes import as_flags, boundary_roles, episode_starts
 from trajcode.errors import InputError, LimitError
 from trajcode.mdp.model import MDP
-from trajcode.roles import STEP_ROLES, NamedRoles, Roles, find_roles, paired_parts, role_parts
+from trajcode.roles import (
+    LOG_ROLES,
+    MISSING,
+    STEP_ROLES,
+    NamedRoles,
+    Roles,
+    find_roles,
+    only_roles,
+    paired_parts,
+    role_parts,
+)
 from trajcode.stream_finding import StreamFinder
 from trajcode.streams import has_streams, step_rows, stream_episodes
 
@@ -25,7 +35,8 @@ def role_columns(table: Any, named: NamedRoles | None = None, one_state: bool = 
 
     The steps of several streams come one stream after another. If the log marks episodes by more
     than end flags, `truncated` marks those that end unterminated. The action may be absent; or,
-    with `one_state`, as for a bandit, the state.
+    with `one_state`, as for a bandit, the state. Steps whose values are marked as missing are left
+    out.
     """
     steps = as_steps(table)
     roles = StreamFinder(named).roles(steps, find_roles(steps, named))
@@ -35,6 +46,9 @@ def role_columns(table: Any, named: NamedRoles | None = None, one_state: bool = 
             f"no column holds the {role}: name one of {', '.join(map(repr, steps))} as that "
             f"role (--role {role}=COLUMN, or roles=)"
         )
+    marks = (MISSING + name for name in only_roles(roles, LOG_ROLES).values())
+    if missing := [as_flags(steps[name]) for name in marks if name in steps]:
+        steps = take_rows(steps, ~np.logical_or.reduce(missing))
     starts = None
     if has_streams(roles):
         order, starts = stream_episodes(steps, roles)

@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from trajcode.columns import MAX_BLOCK_BYTES
+from trajcode.columns import MAX_BLOCK_BYTES, Array
 from trajcode.errors import expect
 from trajcode.formats.hdf5.datatypes import datatype, encoded, h5py
 from trajcode.formats.hdf5.tree import KEPT_FILTERS, Kind, Node, Shape
-from trajcode.formats.pools import Dispenser
 
 h5a, h5d, h5g, h5p, h5s, h5z = (getattr(h5py, f"h5{part}") for part in "adgpsz")
 
+#: The runs of rows of each attribute that has values, by its node's path and its name.
+_AttributeRows = dict[tuple[str, str], list[Array]]
 
-def build(file: Any, nodes: list[Node], pools: Dispenser) -> None:
+
+def build(file: Any, nodes: list[Node], attributes: _AttributeRows) -> None:
     """Create the nodes with their attributes. Datasets are left to be filled."""
     utf8 = h5p.create(h5p.LINK_CREATE)
     utf8.set_char_encoding(h5py.h5t.CSET_UTF8)
@@ -42,7 +44,7 @@ def build(file: Any, nodes: list[Node], pools: Dispenser) -> None:
             create = {"soft": links.create_soft, "external": links.create_external}[kind.what]
             create(name, *map(encoded, kind.target), lcpl=link)
             continue
-        _write_attributes(item, kind, pools)
+        _write_attributes(item, node, attributes)
         if kind.what == "group":
             groups.append(item)
 
@@ -61,12 +63,9 @@ def _space(shape: Shape | None, most: Shape | None = None) -> Any:
     return h5s.create_simple(tuple(shape), most) if shape else h5s.create(h5s.SCALAR)
 
 
-def _write_attributes(item: Any, kind: Kind, pools: Dispenser) -> None:
-    for name, described, shape in kind.attributes:
-        held = datatype(described)
-        runs = (
-            [] if shape is None else list(pools.rows(f"@{name}", held.dtype, (*shape, *held.shape)))
-        )
+def _write_attributes(item: Any, node: Node, attributes: _AttributeRows) -> None:
+    for name, described, shape in node.kind.attributes:
+        held, runs = datatype(described), attributes.get((node.path, name))
         attribute = h5a.create(item, encoded(name), held.id, _space(shape))
         if runs:
             attribute.write(held.to_store(np.concatenate(runs, dtype=held.dtype)), held.in_memory)

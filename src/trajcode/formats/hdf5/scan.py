@@ -5,15 +5,12 @@ with a group for every episode.
 """
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 from trajcode.columns import Array
 from trajcode.errors import InputError, LimitError
-from trajcode.formats.contents import Member
 from trajcode.formats.hdf5.datatypes import Datatype, datatype, describe, h5py, text
 from trajcode.formats.hdf5.tree import KEPT_FILTERS, DatasetStorage, Kind, Node, Shape, split_name
-from trajcode.formats.pools import Gatherer
 
 h5a, h5d, h5g, h5l, h5p, h5s, h5z = (getattr(h5py, f"h5{part}") for part in "adglpsz")
 
@@ -21,15 +18,18 @@ h5a, h5d, h5g, h5l, h5p, h5s, h5z = (getattr(h5py, f"h5{part}") for part in "adg
 MAX_UNWRITTEN_BYTES = 1 << 34
 _BEST_RATIO = 2000
 
+#: The values of attributes, by their node's path and their name.
+Attributes = dict[tuple[str, str], Array]
 
-def scan(file: Any, nodes: list[Node], pools: Gatherer) -> Iterator[Member]:
-    """List the nodes, each before its children, and gather their attributes."""
+
+def scan(file: Any) -> tuple[list[Node], Attributes]:
+    """The nodes, each before its children, and those of their attributes that have values."""
+    nodes: list[Node] = []
+    attributes: Attributes = {}
     kinds: dict[Kind, Kind] = {}
     places = {h5py.h5o.get_info(file.id).addr: 0}
 
-    def visit(
-        parent: Any, name: bytes, link: int, address: int, path: str, depth: int
-    ) -> Iterator[Member]:
+    def visit(parent: Any, name: bytes, link: int, address: int, path: str, depth: int) -> None:
         stem, number = split_name(path.rpartition("/")[2])
         place, rows, item = (depth, stem, number >= 0), 0, None
         if link == h5l.TYPE_SOFT:
@@ -43,15 +43,15 @@ def scan(file: Any, nodes: list[Node], pools: Gatherer) -> Iterator[Member]:
         else:
             item = h5py.h5o.open(parent, name)
             kind, rows, values = _inspect(item, path or "/", place)
-            for attribute, value in values:
-                yield from pools.add(f"@{attribute}", value)
+            attributes.update({(path, attribute): value for attribute, value in values})
         nodes.append(Node(path, kinds.setdefault(kind, kind), rows))
         if kind.what == "group":
             for child in _links(item, kind.orders[0]):
-                yield from visit(item, *child, f"{path}/{text(child[0])}", depth + 1)
+                visit(item, *child, f"{path}/{text(child[0])}", depth + 1)
 
-    yield from visit(file.id, b"/", h5l.TYPE_HARD, 0, "", 0)
+    visit(file.id, b"/", h5l.TYPE_HARD, 0, "", 0)
     _check_sizes([node for node in nodes if node.shape], file.id.get_filesize())
+    return nodes, attributes
 
 
 def _check_sizes(datasets: list[Node], file_bytes: int) -> None:
