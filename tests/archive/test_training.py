@@ -9,6 +9,7 @@ from assertions import assert_same_steps, rows_of
 
 import trajcode as tc
 from trajcode import columns as column_limits
+from trajcode.archive import block_store
 from trajcode.codecs.packed.pages import PagedArray
 from trajcode.container.catalog import Catalog
 
@@ -26,7 +27,7 @@ def numbered_log(images=False):
         "reward": (step % 5).astype(np.int8),
         "episode": np.sqrt(step * 3).astype(np.int64) // 2,
     }
-    return log | {"wide": np.repeat(step, 600).reshape(STEPS, -1)} if images else log
+    return log | {"wide": np.repeat(step, 600).view("u1").reshape(STEPS, -1)} if images else log
 
 
 def written(path, log, every, **options):
@@ -133,6 +134,22 @@ def test_a_cached_block_is_not_fetched_again_and_the_cache_is_bounded(tmp_path, 
     fetched.clear()
     forgetful.take([150]), forgetful.take([5])
     assert fetched == [0]
+
+
+def test_a_file_larger_than_the_cache_is_checksummed_once(tmp_path, fetched, monkeypatch):
+    monkeypatch.setattr(block_store, "_LEAST_MAPPED_BYTES", 0)
+    path, log = tmp_path / "a.trj", numbered_log()
+    written(path, log, 100)
+    reader, data = tc.Reader(path, cache_bytes=100), path.read_bytes()
+    for _ in range(3):
+        assert_same_steps(reader.take([5, 150, 599]), at(log, [5, 150, 599]))
+    assert sorted(fetched) == [0, 1, 5]
+    path.write_bytes(bytes(len(data) + 1))
+    with pytest.raises(tc.CorruptError, match=r"a\.trj: the block of steps 500:600 is damaged"):
+        reader.take([599])
+    path.write_bytes(b"")
+    with pytest.raises(tc.InputError, match="cut short"):
+        reader.take([599])
 
 
 def test_a_large_block_comes_in_runs(monkeypatch):

@@ -13,14 +13,14 @@ import numpy as np
 from trajcode.archive.block_store import BlockStore
 from trajcode.archive.episode_index import EpisodeIndex
 from trajcode.archive.gathering import read_range, take_steps
-from trajcode.archive.open_block import copy_rows
+from trajcode.archive.open_block import OpenBlock, copy_rows
 from trajcode.archive.selection import Selection
+from trajcode.codecs.registry import codec_numbered
 from trajcode.columns import HIDDEN, Array, Steps, concatenate, row_count, rows_within_block
 from trajcode.errors import InputError, whole_number
 from trajcode.parallel import read_ahead
 
-# Rows this wide are images. An open block holds them far more compactly than an array does, so
-# they stay there until a batch needs them.
+# Rows of so many bytes are images, whichever codec has them.
 _IMAGE_BYTES = 1 << 12
 # Reading one row in so many makes a block decode its images, which shows what they take.
 _PROBE_STRIDE, _PROBE_ROWS = 16, 64
@@ -72,8 +72,7 @@ class Batches:
         self._reach = min(epoch.window or 1, store.edges[-1] + 1)
         with store.visit(len(store.catalog.blocks) - 1) as block:
             specs, self._names = block.needed(selection, store.showing), list(block.specs)
-            wide = [] if block.has_layout else [s for s in specs if s.row_bytes >= _IMAGE_BYTES]
-        self._images = [s.name for s in wide if s.name[:1] != HIDDEN and selection.has(s.name)]
+            self._images = list(filter(selection.has, _image_columns(block)))
         self._narrow = selection.without(self._images)
         width = sum([spec.row_bytes for spec in specs if spec.name not in self._images])
         self._longest = rows_within_block(width)
@@ -164,6 +163,21 @@ class Batches:
         ends = np.append(EpisodeIndex(store).starts(run.start, stop), stop)
         steps = np.arange(run.start, run.stop)
         return np.flatnonzero(steps + self._reach <= ends[np.searchsorted(ends, steps, "right")])
+
+
+def _image_columns(block: OpenBlock) -> list[str]:
+    """An open block holds these far more compactly than arrays would, and gives any rows quickly.
+
+    They therefore stay in their blocks until a batch needs them.
+    """
+    body = block.block.body
+    framed = {k for g in body.groups if codec_numbered(g.codec).name == "frames" for k in g.columns}
+    return [
+        spec.name
+        for place, (spec, *_) in enumerate(body.schema)
+        if place in framed or (spec.dtype == np.uint8 and spec.row_bytes >= _IMAGE_BYTES)
+        if not block.has_layout and not spec.name.startswith(HIDDEN)
+    ]
 
 
 class _ShuffleBuffer:

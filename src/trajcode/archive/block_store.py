@@ -12,11 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from trajcode.archive.mapped_blocks import MappedBlocks
 from trajcode.archive.member_store import MemberStore
 from trajcode.archive.open_block import OpenBlock, Showing
 from trajcode.codecs.opened import OpenColumns
 from trajcode.codecs.seam import ModelAccess, Rows
 from trajcode.columns import ColumnSpec, Steps, expand
+from trajcode.container.block import Block
 from trajcode.container.catalog import Catalog
 from trajcode.errors import CorruptError, expect
 from trajcode.formats.contents import Piece
@@ -25,6 +27,8 @@ from trajcode.mdp.source import Model
 
 # What an open block's own objects take, which counts in a file of many tiny blocks.
 _BYTES_A_COLUMN = 1 << 10
+# A smaller file is never mapped, however small the cache is.
+_LEAST_MAPPED_BYTES = 1 << 26
 
 
 class BlockStore:
@@ -56,6 +60,7 @@ class BlockStore:
         self._cache: dict[int, tuple[OpenBlock, int]] = {}
         #: The memory that the cache holds.
         self.nbytes = 0
+        self._mapped: MappedBlocks | None = None
 
     def holding(self, others: Iterable["BlockStore"] = ()) -> "BlockStore":
         """A store of the same file that keeps every block it opens, and has those of `others`."""
@@ -115,10 +120,12 @@ class BlockStore:
         """A `shared` block comes from the cache if it is there. Any other is the caller's alone."""
         if self._process != os.getpid():
             self.clear()  # A thread of the parent may have held a lock of any block at the fork.
+        if (mapped := self._mapped) and not mapped.is_current:
+            self.clear()
         cached = self._cache.get(number)
         if cached and shared:
             return cached[0]
-        block = cached[0].block if cached else self.catalog.block(number)
+        block = cached[0].block if cached else self._fetch(number, shared)
         self._format = self._format or block.body.format
         expect(block.body.format == self._format, "its blocks come from different files")
         earlier = self._format == "arrays" and number < len(self.catalog.blocks) - 1
@@ -133,11 +140,20 @@ class BlockStore:
     def keep(self, number: int, block: OpenBlock) -> None:
         """Cache a shared block that was just read. The last one stays, however large it is."""
         size = block.nbytes + _BYTES_A_COLUMN * len(block.specs)
+        size += 0 if self._mapped else self.catalog.blocks[number].size
         with self._lock:
             self.nbytes += size - self._cache.pop(number, (block, 0))[1]
             self._cache[number] = block, size
             while self.nbytes > self._cache_bytes and len(self._cache) > 1:
                 self.nbytes -= self._cache.pop(next(iter(self._cache)))[1]
+
+    def _fetch(self, number: int, shared: bool) -> Block:
+        storage = self.catalog.storage
+        large = storage.size > max(self._cache_bytes // 2, _LEAST_MAPPED_BYTES)
+        if not (shared and large and storage.path):
+            return self.catalog.block(number)
+        mapped = self._mapped = self._mapped or MappedBlocks(self.catalog, storage.path)
+        return mapped.block(number)
 
     def _final_columns(self) -> list[ColumnSpec]:
         if self._final is None:

@@ -60,10 +60,9 @@ class OpenBlock:
 
     @property
     def nbytes(self) -> int:
-        """The memory that it holds now."""
-        coded = sum([len(group.payload) for group in self.block.body.groups])
+        """The memory that it holds now, beside its coded bytes."""
         shown = sum([c.nbytes for steps in list(self._shown.values()) for c in steps.values()])
-        return coded + len(self.block.body.layout) + self._columns.nbytes + shown
+        return self._columns.nbytes + shown
 
     def needed(self, selection: Selection, showing: Showing) -> list[ColumnSpec]:
         """The stored columns from which the selected ones are shown."""
