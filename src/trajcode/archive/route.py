@@ -2,6 +2,7 @@
 
 import graphlib
 import importlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from trajcode.codecs.checksum import checksum
@@ -9,6 +10,7 @@ from trajcode.codecs.registry import CODECS, codec_named
 from trajcode.codecs.seam import Offer, OfferedModel, Request
 from trajcode.container.block import Mismatches
 from trajcode.container.groups import Group
+from trajcode.parallel import map_all
 
 
 @dataclass
@@ -41,7 +43,10 @@ class ChosenRoute:
 
 
 def choose_route(request: Request) -> ChosenRoute:
-    """Ask each codec in turn. An offer is taken if it beats the last codec on the same columns."""
+    """Ask each codec in turn. An offer is taken if it beats the last codec on the same columns.
+
+    With `fast`, a codec offers only what suits speed, so nothing is compared.
+    """
     *special, general = map(importlib.import_module, dict.fromkeys(c.module for c in CODECS))
     request.free = request.readable = list(request.piece)
     taken: list[Offer] = []
@@ -51,17 +56,9 @@ def choose_route(request: Request) -> ChosenRoute:
         if offer is None:
             continue
         mismatches = offer.mismatches() if offer.mismatches else mismatches
-        if offer.bits is not None:
-            rival = general.offer(
-                replace(
-                    request,
-                    free=offer.columns,
-                    readable=[n for n in request.readable if n not in request.free],
-                )
-            )
-            if rival.bits() <= offer.bits():
-                offer = rival if len(offer.columns) == len(request.free) else None
-        if offer is not None:
+        if offer.columns and offer.bits and not request.settings.fast:
+            offer = _smaller(offer, offer.bits, request, general.offer)
+        if offer is not None and offer.columns:
             taken.append(offer)
             own = set(offer.columns)
             request.free = [name for name in request.free if name not in own]
@@ -70,6 +67,31 @@ def choose_route(request: Request) -> ChosenRoute:
     if request.free:
         taken.append(general.offer(request))
     return ChosenRoute(request, _in_reading_order(taken), mismatches)
+
+
+def _smaller(
+    offer: Offer, bits: Callable[[], float], request: Request, general: Callable[[Request], Offer]
+) -> Offer | None:
+    """The offer if it beats the general codec; else that codec's, if it is for all that is left."""
+    free = set(request.free)
+    readable = [name for name in request.readable if name not in free]
+    rival = general(replace(request, free=offer.columns, readable=readable))
+    if offer.trial:
+        threads = request.settings.threads
+        rival_bits: float = 8 * sum(map(len, _map_blocks(rival.encode, offer.trial, threads)))
+    else:
+        assert rival.bits is not None
+        rival_bits = rival.bits()
+    if bits() < rival_bits:
+        return offer
+    return rival if len(offer.columns) == len(free) else None
+
+
+def _map_blocks(
+    encode: Callable[[slice, int], bytes], blocks: Sequence[slice], threads: int
+) -> list[bytes]:
+    inner = threads if len(blocks) == 1 else 1
+    return map_all(lambda rows: encode(rows, inner), blocks, threads)
 
 
 def _settled(taken: list[Offer]) -> list[str]:

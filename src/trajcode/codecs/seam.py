@@ -79,6 +79,7 @@ class Offer(NamedTuple):
     """A codec's terms for some columns of a piece."""
 
     codec: str
+    #: An offer of none only reports its `mismatches`.
     columns: tuple[str, ...]
     #: Takes the rows of one block and a number of threads, and gives the group's payload.
     encode: Callable[[slice, int], bytes]
@@ -90,6 +91,8 @@ class Offer(NamedTuple):
     mismatches: Callable[[], Mismatches] | None = None
     #: The fewest blocks that it would have the piece cut into.
     least_blocks: int = 1
+    #: If `bits` are those of just these rows, each coded as a block, its rival is tried on them too.
+    trial: Sequence[slice] = ()
 
 
 class Route(Protocol):
@@ -103,6 +106,9 @@ class Route(Protocol):
 
     @property
     def mismatches(self) -> Mismatches | None: ...
+
+    def blocks(self) -> list[slice]:
+        """The rows of each block that the piece is cut into."""
 
     def encode(self, rows: slice, threads: int) -> list[Group]:
         """The groups of the block that has these rows of the piece."""

@@ -12,6 +12,7 @@ import numpy as np
 from numpy import uint64 as u64
 
 from trajcode import sparse
+from trajcode.coders.range_coder import finish, put, refill
 from trajcode.coders.symbols import not_a_walk, walk_symbols
 from trajcode.coders.walks import (
     CUT,
@@ -163,22 +164,6 @@ def _learn(
     return epsilon, seen
 
 
-@inline
-def _put(low: u64, rise: u64, size: u64, words: Array, used: int) -> tuple[u64, u64, int]:
-    """Narrow the encoder's interval, and shift a word out of it if it has grown small."""
-    low += rise
-    if low < rise:
-        carry = used - 1
-        while words[carry] == 0xFFFFFFFF:
-            words[carry] = 0
-            carry -= 1
-        words[carry] += 1
-    if size >> u64(32):
-        return low, size, used
-    words[used] = low >> u64(32)
-    return low << u64(32), size << u64(32), used + 1
-
-
 @bare_kernel
 def _encode(symbols: Array, nodes: Array, actions: Array, edges: Array, words: Array) -> int:
     """Fill `words`, and give their number."""
@@ -195,20 +180,13 @@ def _encode(symbols: Array, nodes: Array, actions: Array, edges: Array, words: A
                     if other != favourite:
                         below += _weight(actions, u64(other), mixture)
             unit = size // mixture[4]
-            low, size, used = _put(low, unit * below, unit * weight, words, used)
+            low, size, used = put(low, unit * below, unit * weight, words, used)
             epsilon, seen = _learn(nodes, node, actions, action, mixture, weight, epsilon, seen)
         if edges[edge, _FREQUENCY] < TOTAL:
             unit = size >> u64(PRECISION)
             below, weight = u64(edges[edge, _BELOW]), u64(edges[edge, _FREQUENCY])
-            low, size, used = _put(low, unit * below, unit * weight, words, used)
-    return _put(low, u64(0xFFFFFFFF), u64(0), words, used)[2]
-
-
-@inline
-def _refill(point: u64, size: u64, words: Array, used: int) -> tuple[u64, u64, int]:
-    if size >> u64(32):
-        return point, size, used
-    return point << u64(32) | u64(words[min(used, len(words) - 1)]), size << u64(32), used + 1
+            low, size, used = put(low, unit * below, unit * weight, words, used)
+    return finish(low, words, used)
 
 
 @inline
@@ -254,7 +232,7 @@ def _decode(
                 point -= unit * weight
                 action = other + u64(other == favourite)
                 weight, other = _weight(actions, action, mixture), action + u64(1)
-            point, size, used = _refill(point, unit * weight, words, used)
+            point, size, used = refill(point, unit * weight, words, used)
             epsilon, seen = _learn(nodes, node, actions, action, mixture, weight, epsilon, seen)
         elif nodes[node, _SIZE] == 0:
             return -1
@@ -265,7 +243,7 @@ def _decode(
                 return -1
             edge = _find(edges, edge, u64(actions[action, _SIZE]), point, unit)
             point -= unit * u64(edges[edge, _BELOW])
-            point, size, used = _refill(point, unit * u64(edges[edge, _FREQUENCY]), words, used)
+            point, size, used = refill(point, unit * u64(edges[edge, _FREQUENCY]), words, used)
         if node == START and not flags & FRESH:
             flags, deadline = flags | FRESH, step + breaks.time_limit
         else:

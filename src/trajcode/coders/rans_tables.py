@@ -16,7 +16,7 @@ _MOST_BUCKETS_A_PHRASE = 32
 
 class EncoderTables:
     def __init__(self, graph: WalkGraph, phrases: Phrases) -> None:
-        self.starts = graph.start_edge[graph.source].astype(np.uint32)
+        self.starts = graph.entry_edge.astype(np.uint32)
         bases = phrases.first_child - graph.offsets[graph.target[phrases.last_edge]]
         branches = np.where(phrases.first_child > 0, bases, 0).astype(np.uint32)
         self.branches = branches if branches.any() else branches[:0]

@@ -55,6 +55,11 @@ class WalkGraph:
         edges[self.target[: self.offsets[1]]] = np.arange(self.offsets[1])
         return edges
 
+    @cached_property
+    def entry_edge(self) -> Array:
+        """For each edge, the `start_edge` of the node that it leaves."""
+        return self.start_edge[self.source]
+
 
 class Breaks(NamedTuple):
     """The places where a walk does not follow its edges. A decoder is told them beforehand.

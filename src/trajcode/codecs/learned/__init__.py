@@ -27,32 +27,32 @@ def offer(request: Request) -> Offer:
         and _is_context(ColumnSpec.of(name, request.piece[name]))
     )
 
-    def code(rows: Rows, threads: int, stands_for: int = 0) -> bytes:
+    block_rows = request.blocks()[0].stop
+
+    def code(rows: Rows, threads: int) -> bytes:
         from trajcode.codecs.learned.sections import encode_columns
 
         given = {name: _context(column) for name, column in request.columns(reads, rows).items()}
         columns = request.columns(names, rows)
-        *others, last = encode_columns(columns, request.roles, given, threads, stands_for)
+        *others, last = encode_columns(columns, request.roles, given, threads, block_rows)
         return b"".join([*map(sized, others), last])
 
-    # A piece too short to sample is its own sample, and is then not coded again.
+    # A piece that was its own sample is not coded again.
     coded: dict[tuple[int, int], bytes] = {}
+
+    def encode(rows: slice, threads: int) -> bytes:
+        if (rows.start, rows.stop) not in coded:
+            coded[rows.start, rows.stop] = code(rows, threads)
+        return coded[rows.start, rows.stop]
 
     @functools.cache
     def bits() -> float:
-        blocks, threads = request.blocks(), request.settings.threads
+        threads = request.settings.threads
         row_bytes = sum(ColumnSpec.of(name, request.piece[name]).row_bytes for name in names)
         count = sample_rows(request.rows, row_bytes)
-        # A sample cannot show what it costs to learn a large model.
-        modelled = request.settings.model is not None and request.roles.get("action") in names
-        if count < request.rows and not modelled:
-            block = blocks[0].stop
-            return 8 * estimate_bytes(request, count, lambda rows: len(code(rows, threads, block)))
-        coded.update({(rows.start, rows.stop): code(rows, threads) for rows in blocks})
-        return 8 * sum(map(len, coded.values()))
-
-    def encode(rows: slice, threads: int) -> bytes:
-        return coded.get((rows.start, rows.stop)) or code(rows, threads)
+        if count < request.rows:
+            return 8 * estimate_bytes(request, count, lambda rows: len(code(rows, threads)))
+        return 8 * sum(len(encode(rows, threads)) for rows in request.blocks())
 
     return Offer("learned", names, encode, bits, reads)
 

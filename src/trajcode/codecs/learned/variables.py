@@ -83,7 +83,11 @@ class _VariableCoder:
         self.rows = rows = len(variables[0])
         coded = range(given, len(variables))
         self.thorough = block_rows * len(coded) <= _THOROUGH_CELLS
-        size = 2 * _SAMPLE_ROWS if self.thorough else min(max(min(block_rows // 16, rows // 4), 256), _SAMPLE_ROWS)
+        size = (
+            2 * _SAMPLE_ROWS
+            if self.thorough
+            else min(max(min(block_rows // 16, rows // 4), 256), _SAMPLE_ROWS)
+        )
         sample = self._sample(size)
         self.guesses = [*map(Plan.default, range(given)), *map(sample.choose_guess, coded)]
         sample.adopt(self.guesses)

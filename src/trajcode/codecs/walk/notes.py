@@ -1,11 +1,10 @@
 """Role columns as the bits of a walk, and notes on all that the walk leaves out."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from trajcode.codecs.learned.sections import decode_columns, encode_columns
 from trajcode.codecs.walk.ready_tables import ReadyTable
+from trajcode.codecs.walk.row_map import Trace
 from trajcode.coders.rans import RansCoder
 from trajcode.coders.walks import CUT, EDGE_MASK, Breaks, WalkCoder
 from trajcode.columns import Array, ColumnSpec, Steps, take_rows
@@ -19,17 +18,10 @@ _MAX_TIME_LIMIT = 1 << 24
 _NONE = np.zeros(0, np.int64)
 
 
-class CodedWalk(NamedTuple):
-    bits: bytes
-    notes: bytes
-    impossible: int
-    broken_links: int
-
-
-def encode_walk(ready: ReadyTable, codec: str, columns: Steps, time_limit: int) -> CodedWalk:
-    trace = ready.row_map(columns).trace(
-        columns, time_limit if time_limit <= _MAX_TIME_LIMIT else 0
-    )
+def trace_rows(ready: ReadyTable, columns: Steps, time_limit: int) -> tuple[Trace, bytes]:
+    """The walk of these rows, and its notes."""
+    time_limit = time_limit if time_limit <= _MAX_TIME_LIMIT else 0
+    trace = ready.row_map(columns).trace(columns, time_limit)
     notes = [
         varint(trace.breaks.time_limit),
         _pack_places(trace.breaks.steps),
@@ -40,8 +32,7 @@ def encode_walk(ready: ReadyTable, codec: str, columns: Steps, time_limit: int) 
     if len(trace.strays):
         roles = {role: role for role in columns}
         notes += map(sized, encode_columns(take_rows(columns, trace.strays), roles, {}))
-    bits = ready.coder(codec).encode(trace.walk, trace.breaks)
-    return CodedWalk(bits, b"".join(notes), len(trace.strays), trace.broken_links)
+    return trace, b"".join(notes)
 
 
 def decode_walk(ready: ReadyTable, codec: str, bits: Buffer, notes: Buffer, columns: Steps) -> None:

@@ -17,6 +17,7 @@ from trajcode.columns import (
     Steps,
     fits_exactly,
     row_count,
+    take_rows,
 )
 from trajcode.errors import CorruptError
 from trajcode.mdp.labels import as_text, index_of
@@ -33,6 +34,9 @@ class Numbered(NamedTuple):
     columns: Steps
     dictionaries: dict[str, tuple[Array, Array]]  # For each column of text, numbers and values.
     has_state: bool  # If not, the state is always 0.
+
+    def take(self, rows: slice) -> "Numbered":
+        return self._replace(columns=take_rows(self.columns, rows))
 
     def section(self, role: str) -> bytes:
         """What turns a column's numbers back into its text; nothing, if it is not text."""

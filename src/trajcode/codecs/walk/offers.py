@@ -1,54 +1,63 @@
-"""What a walk would cost: on the given model, or on a table fitted to the piece."""
+"""Which walk to offer: on the given model, on a table fitted to the piece, or one that learns."""
 
-import functools
-from collections.abc import Callable
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from trajcode.codecs.seam import Offer, OfferedModel, Request
+import numpy as np
+
+from trajcode.codecs.seam import Offer, Request
 from trajcode.codecs.walk.numbering import Numbered, as_numbers
-from trajcode.codecs.walk.payload import encode_group
+from trajcode.codecs.walk.payload import join_group
 from trajcode.codecs.walk.ready_tables import ReadyTable, table_of
-from trajcode.codecs.walk.survey import Survey
-from trajcode.columns import MAX_BLOCK_STEPS, take_rows
-from trajcode.container.block import Mismatches, ModelReference
+from trajcode.codecs.walk.survey import Survey, conditional_bits
+from trajcode.codecs.walk.table_walk import TableWalk, carried_roles
 from trajcode.errors import LimitError
 from trajcode.mdp.labels import labels_for
 from trajcode.mdp.model import MDP
 from trajcode.mdp.source import mdp_of
-from trajcode.parallel import map_all
 from trajcode.roles import STEP_ROLES
 
-# A piece with fewer whole blocks than this gets walks of half a block, so that threads have work.
-_LEAST_WALKS = 4
-# Below this the adaptive coder is quick enough, and is smaller.
-_LEAST_FITTED_STEPS = 1 << 18
-# A fitted table is used when it adds at most this share, at about this many bits a row.
+if TYPE_CHECKING:
+    from trajcode.codecs.walk.memory import StepSample
+
+# Below this the learned codec is quick enough, and is smaller than a walk with no given model.
+_LONG = 1 << 18
+# A fitted table is used when it adds at most this share, at about this many bits a row of it.
 _TABLE_SHARE, _TABLE_BITS_PER_ROW = 0.05, 20
+# A table with more rows than this share of the steps takes longer to build than to code with.
+_MOST_KINDS = 1 / 128
+_LEAST_FAST_STEPS = 1 << 12
 # A recording may end at any step, so only this share of it is staked on a model paying later.
 _STAKE = 0.009
+# The given model is the quickest to code with, which is worth this much.
+_GIVEN_ALLOWANCE = 1.005
+# Notes that weigh more than this share may hide structure that the learned codec would find.
+_NOTES_SHARE = 0.01
+# The adaptive walk is tried on so many rows. It has more to learn than the learned codec at first,
+# and catches up later.
+_TRIAL_ROWS, _TRIAL_ALLOWANCE = 1 << 13, 1.12
+# It learns each reward of a transition apart, so there must seldom be more than one.
+_REWARDS_A_TRANSITION = 1.1
 
 
 def walk_offer(request: Request) -> Offer | None:
     if not request.rows:
         return None
     try:
-        if given := _by_given_model(request):
-            return given
+        given = _given_walk(request)
     except LimitError:
         if request.settings.insists:
             raise
-    try:
-        numbered = as_numbers(request.columns(request.free), request.roles, None)
-    except LimitError:
-        return None
-    coder, survey = request.settings.coder, _survey(request, numbered)
-    if numbered is None or survey is None or not (coder or _suits_a_table(survey)):
-        return None
-    walk = _offer(request, numbered, ReadyTable(survey.table), coder or "ans", "fitted", 0)[0]
-    return walk._replace(mismatches=None)
+        given = None
+    if given is None:
+        return _Choice.without_model(request)
+    offer = given.offer() if request.settings.insists else _Choice.beside(given, request)
+    return offer._replace(mismatches=given.mismatches)
 
 
-def _by_given_model(request: Request) -> Offer | None:
-    settings, history = request.settings, request.history
+def _given_walk(request: Request) -> TableWalk | None:
+    settings = request.settings
     model, coder = settings.model, settings.coder
     # Only the default coder can learn a policy as it goes; the others get a fitted table.
     if model is None or (isinstance(model, MDP) and coder not in (None, "ans")):
@@ -62,75 +71,122 @@ def _by_given_model(request: Request) -> Offer | None:
     if not numbered.has_state and mdp.n_states > 1:
         return None
     ready = table_of(model, tuple([role for role in numbered.columns if role != "truncated"]))
-    codec = "adaptive-policy" if model is mdp else coder or "ans"
+    coder = "adaptive-policy" if model is mdp else coder or "ans"
     origin = "embedded" if settings.embed else "detached"
-    walk, size = _offer(request, numbered, ready, codec, origin, mdp.time_limit or 0)
-    coded = size()  # A model that is too wide for these columns is refused here.
-    if settings.insists:
-        return walk
-    cost = 0 if ready.fingerprint in history.stored_models else len(ready.record)
-    horizon = 1 + history.steps_after / request.rows
-    bits = 8 * (coded + max(cost - _STAKE * history.size, 0) / horizon)
-    survey = _survey(request, numbered)
-    if survey is not None and survey.is_steady and bits <= 1.005 * survey.least_learned_bits:
-        return walk
-    if survey is not None and _suits_a_table(survey):
-        fitted, fitted_size = _offer(
-            request, numbered, ReadyTable(survey.table), "ans", "fitted", 0
+    return TableWalk(request, numbered, ready, coder, origin, mdp.time_limit or 0)
+
+
+class _Choice:
+    """What is known of a piece's role columns, each fact found only if it is needed."""
+
+    def __init__(self, request: Request, numbered: Numbered) -> None:
+        self._request, self._numbered = request, numbered
+        self._memory: bool | None = None
+
+    @classmethod
+    def without_model(cls, request: Request) -> Offer | None:
+        settings = request.settings
+        if not settings.coder and request.rows < (_LEAST_FAST_STEPS if settings.fast else _LONG):
+            return None
+        numbered = as_numbers(request.columns(request.free), request.roles, None)
+        return numbered and cls(request, numbered)._own_offer()
+
+    @classmethod
+    def beside(cls, given: TableWalk, request: Request) -> Offer:
+        """The given model's walk, a better one, or an offer of no columns."""
+        choice, history = cls(request, given.numbered), request.history
+        refused = given.offer()._replace(columns=())
+        if request.settings.fast and given.coder == "adaptive-policy":
+            return cls.without_model(request) or refused
+        record = 0 if given.ready.fingerprint in history.stored_models else len(given.ready.record)
+        horizon = 1 + history.steps_after / request.rows
+        bits = given.bits + 8 * max(record - _STAKE * history.size, 0) / horizon
+        if request.settings.fast:
+            return given.offer() if bits < 2 * choice._own_frequency_bits(given) else refused
+        if request.rows >= _LONG and not choice._has_memory(given.bits):
+            if given.note_bits > _NOTES_SHARE * bits:
+                if own := choice._own_offer():
+                    return own
+            elif bits <= _GIVEN_ALLOWANCE * choice._bits_without(given):
+                return given.offer()
+            else:
+                return choice._own_offer() or refused
+        # A sample cannot show what it costs to learn a model, nor find repeats that lie far apart.
+        return given.offer()._replace(bits=lambda: bits, trial=request.blocks())
+
+    def _own_frequency_bits(self, given: TableWalk) -> float:
+        return conditional_bits(given.ready.table.graph.source, given.edge_counts)
+
+    def _bits_without(self, given: TableWalk) -> float:
+        """What the piece would cost with no model, from how often it takes each edge."""
+        counts, bits = given.edge_counts[given.edge_counts > 0], self._own_frequency_bits(given)
+        if _suits_a_table(len(counts), bits, self._request.rows):
+            return bits + given.note_bits + _TABLE_BITS_PER_ROW * 0.75 * len(counts)
+        # Each block meets some of the edges. It pays to name each, and to learn its probability.
+        blocks = len(self._request.blocks())
+        met = 1 - (1 - 1 / blocks) ** counts
+        each = given.ready.shape_bits + 1.5 + 0.5 * np.log2(counts / (blocks * met))
+        return bits + given.note_bits + blocks * float((met * each).sum())
+
+    def _own_offer(self) -> Offer | None:
+        """A walk that needs no given model, if one suits the piece."""
+        request, settings = self._request, self._request.settings
+        most_kinds = request.rows if settings.coder else int(request.rows * _MOST_KINDS)
+        try:
+            survey = Survey.of(self._numbered.columns, most_kinds, settings.threads)
+            suits = survey and _suits_a_table(survey.kinds, survey.bits, request.rows)
+        except LimitError:
+            return None
+        if survey is None or not (suits or settings.coder or settings.fast):
+            drifts = survey is not None and survey.drifts
+            return None if settings.fast or settings.coder or drifts else self._adaptive_offer()
+        if not (settings.coder or settings.fast):
+            if not self._numbered.has_state or survey.drifts or self._has_memory(survey.bits):
+                return None
+        table, coder = ReadyTable(survey.table), settings.coder or "ans"
+        return TableWalk(request, self._numbered, table, coder, "fitted").offer()
+
+    def _adaptive_offer(self) -> Offer | None:
+        """For a Markov log that is too thinly sampled to pay for a table."""
+        request, numbered = self._request, self._numbered
+        if not numbered.has_state or not self._rewards_are_fixed() or self._has_memory(math.inf):
+            return None
+        from trajcode.codecs.walk.adaptive import NumberedSteps
+
+        trial = slice(request.rows // 2, request.rows // 2 + _TRIAL_ROWS)
+        few = NumberedSteps.of(numbered.take(trial).columns)
+        steps = few and NumberedSteps.of(numbered.columns)
+        if steps is None:
+            return None
+        roles = carried_roles(request, numbered)
+        size, by_next_state = min(
+            (sum(map(len, steps.encode(trial, flag))), flag) for flag in (False, True)
         )
-        assert fitted.model is not None
-        smaller = 8 * (fitted_size() + len(fitted.model.record())) < bits
-        return fitted._replace(mismatches=walk.mismatches) if smaller else walk
-    return walk._replace(bits=lambda: bits)
+
+        def encode(rows: slice, _: int) -> bytes:
+            notes, bits = steps.encode(rows, by_next_state)
+            return join_group(notes, numbered.take(rows), list(roles.values()), bits)
+
+        bits = 8 * size / _TRIAL_ALLOWANCE
+        return Offer("adaptive-mdp", tuple(roles), encode, lambda: bits, trial=[trial])
+
+    def _rewards_are_fixed(self) -> bool:
+        following = "next_state" if "next_state" in self._numbered.columns else "following"
+        transition = ("state", "action", following)
+        with_rewards = self._sample.count_kinds(*transition, "reward")
+        return with_rewards <= _REWARDS_A_TRANSITION * self._sample.count_kinds(*transition)
+
+    def _has_memory(self, bits: float) -> bool:
+        if self._memory is None:
+            self._memory = self._sample.shows_memory(bits / self._request.rows)
+        return self._memory
+
+    @cached_property
+    def _sample(self) -> "StepSample":
+        from trajcode.codecs.walk.memory import StepSample
+
+        return StepSample(self._request, self._numbered.columns)
 
 
-def _offer(
-    request: Request,
-    numbered: Numbered,
-    ready: ReadyTable,
-    codec: str,
-    origin: str,
-    time_limit: int,
-) -> tuple[Offer, Callable[[], int]]:
-    """The offer, and a function that codes the piece and gives its bytes."""
-    carried = [role for role in numbered.columns if role != "state" or numbered.has_state]
-    role_of = {request.roles[role]: role for role in carried}
-    names = tuple([name for name in request.free if name in role_of])
-    least = min(-(-2 * request.rows // MAX_BLOCK_STEPS), _LEAST_WALKS)
-    least = 1 if codec == "adaptive-policy" else least
-
-    @functools.cache
-    def encode(start: int, stop: int) -> tuple[bytes, Mismatches]:
-        some = numbered._replace(columns=take_rows(numbered.columns, slice(start, stop)))
-        return encode_group(ready, codec, some, [role_of[name] for name in names], time_limit)
-
-    def blocks() -> list[tuple[bytes, Mismatches]]:
-        threads = request.settings.threads
-        return map_all(lambda rows: encode(rows.start, rows.stop), request.blocks(least), threads)
-
-    offer = Offer(
-        codec,
-        names,
-        lambda rows, _: encode(rows.start, rows.stop)[0],
-        model=OfferedModel(ModelReference(origin, ready.fingerprint), lambda: ready.record),
-        mismatches=lambda: Mismatches(
-            *map(sum, zip(*[found for _, found in blocks()], strict=True))
-        ),
-        least_blocks=least,
-    )
-    return offer, lambda: sum(len(payload) for payload, _ in blocks())
-
-
-def _survey(request: Request, numbered: Numbered | None) -> Survey | None:
-    """The count of distinct rows, where it could change how the piece is coded."""
-    named = request.settings.coder is not None
-    if numbered is None or not (
-        named or (request.rows >= _LEAST_FITTED_STEPS and numbered.has_state)
-    ):
-        return None
-    most_kinds = request.rows if named else request.rows // 128
-    return Survey.of(numbered.columns, most_kinds, request.settings.threads)
-
-
-def _suits_a_table(survey: Survey) -> bool:
-    return _TABLE_BITS_PER_ROW * survey.kinds <= _TABLE_SHARE * survey.bits and survey.is_steady
+def _suits_a_table(kinds: int, bits: float, rows: int) -> bool:
+    return kinds <= _MOST_KINDS * rows and _TABLE_BITS_PER_ROW * kinds <= _TABLE_SHARE * bits

@@ -9,25 +9,19 @@ import numpy as np
 from trajcode.codecs.opened import AS_NUMBERS
 from trajcode.codecs.seam import Stored
 from trajcode.codecs.walk import numbering
-from trajcode.codecs.walk.notes import decode_walk, encode_walk
+from trajcode.codecs.walk.notes import decode_walk
 from trajcode.codecs.walk.numbering import Numbered
 from trajcode.codecs.walk.ready_tables import ReadyTable, detached_table, stored_table
 from trajcode.columns import Columns, ColumnSpec, Steps
-from trajcode.container.block import Mismatches
 from trajcode.container.schema import Schema
 from trajcode.errors import CorruptError, expect
 from trajcode.roles import LOG_ROLES, STEP_ROLES
 from trajcode.wire import Cursor, sized
 
 
-def encode_group(
-    ready: ReadyTable, coder: str, numbered: Numbered, roles: Sequence[str], time_limit: int
-) -> tuple[bytes, Mismatches]:
+def join_group(notes: bytes, numbered: Numbered, roles: Sequence[str], bits: bytes) -> bytes:
     """`roles` are those of the group's columns, in their order."""
-    bits, notes, *counts = encode_walk(ready, coder, numbered.columns, time_limit)
-    return b"".join([*map(sized, [notes, *map(numbered.section, roles)]), bits]), Mismatches(
-        *counts
-    )
+    return b"".join([*map(sized, [notes, *map(numbered.section, roles)]), bits])
 
 
 def decode_group(stored: Stored, out: Steps) -> Columns:
@@ -39,8 +33,13 @@ def decode_group(stored: Stored, out: Steps) -> Columns:
     for role, (_, spec, dtype) in carried.items():
         direct = spec.name in out and dtype == spec.dtype and not spec.shape
         numbers[role] = out[spec.name] if direct else np.empty(rows, dtype)
-    ready = _table(stored, table_roles)
-    decode_walk(ready, stored.codec, cursor.rest(), notes, numbering.with_state(numbers))
+    if stored.codec == "adaptive-mdp":
+        from trajcode.codecs.walk.adaptive import decode_steps
+
+        decode_steps(cursor.rest(), notes, numbers)
+    else:
+        ready = _table(stored, table_roles)
+        decode_walk(ready, stored.codec, cursor.rest(), notes, numbering.with_state(numbers))
     columns: Columns = {}
     for role, (position, spec, dtype) in carried.items():
         columns[AS_NUMBERS + spec.name] = numbers[role]

@@ -57,6 +57,11 @@ class ReadyTable:
         return self.table.digest()[:FINGERPRINT_BYTES]
 
     @cached_property
+    def shape_bits(self) -> float:
+        """What the record spends on an edge, apart from its weight."""
+        return 8 * (len(self.record) - len(pack_array(self.table.weight))) / len(self.table.weight)
+
+    @cached_property
     def record(self) -> bytes:
         """The payload of the table's record."""
         table = self.table

@@ -179,29 +179,26 @@ def tally(
     seen: int,
     examples: Array,
     counts: Array,
-    kinds: Array,
-    anchors: Array,
-) -> tuple[int, int]:
+) -> int:
     """Number the distinct hashes as they come, count them, and keep a row of each.
 
-    `anchors` receives hashes of some runs of 64 rows, chosen by their content, so that a run that
-    comes again is chosen again. Gives the kinds now seen (−1 if they outnumber `examples`) and the
-    number of anchors.
+    Gives the kinds now seen, or −1 if they outnumber `examples`.
     """
-    window, anchored = u64(0), 0
     for row in range(len(hashes)):
         slot = _slot_of(table, u64(table_shift), hashes[row])
         kind = table[slot + u64(1)]
         if kind == u64(EMPTY):
             if seen == len(examples):
-                return -1, 0
+                return -1
             kind = u64(seen)
             table[slot], table[slot + u64(1)], examples[kind] = hashes[row], kind, first_row + row
             seen += 1
         counts[kind] += 1
-        kinds[row] = kind
-        window = (window << u64(1)) + hashes[row]
-        if window >> u64(54) == 0 and anchored < len(anchors):
-            anchors[anchored] = window
-            anchored += 1
-    return seen, anchored
+    return seen
+
+
+@bare_kernel
+def count_edges(walk: Array, counts: Array) -> None:
+    """Count each edge in two places: the second is for FRESH steps."""
+    for step in walk:
+        counts[(u64(step) & u64(EDGE_MASK)) * u64(2) + u64(step >= FRESH)] += 1

@@ -1,6 +1,6 @@
 """Between the role columns of a log and a walk on a table's graph."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from trajcode.coders.walks import EDGE_MASK, START, Breaks
 from trajcode.columns import Array, Steps
 from trajcode.errors import LimitError
 
+_HEAD_ROWS = 1 << 14
 _NO_FLAGS = np.zeros(0, bool)
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
@@ -47,6 +48,14 @@ def unsigned(column: Array) -> Array:
     bits = column.view(_UNSIGNED[column.itemsize])
     bits.flags.writeable = False
     return bits
+
+
+def row_hashes(bits: Sequence[Array], rows: Array | slice = slice(None)) -> Array:
+    """A hash of each of these rows of some `unsigned` columns."""
+    hashes = np.ones(len(bits[0][rows]), np.uint64)
+    for column in bits:
+        kernels.mix(unsigned(column[rows]), hashes)
+    return hashes
 
 
 class _BitField:
@@ -126,13 +135,21 @@ class RowMap:
         for role, field in self._fields.items():
             field.pack(unsigned(columns[role]), words)
         truncated = unsigned(columns.get("truncated", _NO_FLAGS))
+        if not time_limit and count > 8 * _HEAD_ROWS:
+            # A limit that shows at the head saves following all the rows twice.
+            time_limit = self._trace(words[:_HEAD_ROWS], truncated, 0).breaks.time_limit
+        return self._trace(words, truncated, time_limit)
+
+    def _trace(self, words: Array, truncated: Array, time_limit: int) -> Trace:
+        count = len(words)
         trace, lengths = self._follow(words, truncated, time_limit)
         if len(lengths) > 4:
             # Cuts that come regularly cost nothing once they are called a time limit.
             cut_at = lengths[(trace.breaks.nodes == START) & (lengths > 0) & (lengths < count)]
             usual = int(np.bincount(cut_at, minlength=1).argmax())
-            other, other_lengths = self._follow(words, truncated, usual)
-            return other if len(other_lengths) < len(lengths) else trace
+            if usual != time_limit:
+                other, other_lengths = self._follow(words, truncated, usual)
+                return other if len(other_lengths) < len(lengths) else trace
         return trace
 
     def _follow(self, words: Array, truncated: Array, time_limit: int) -> tuple[Trace, Array]:
@@ -167,7 +184,7 @@ class RowMap:
         distinct = np.zeros(len(state), bool)
         distinct[np.unique(state, return_index=True)[1]] = True
         state[~distinct], state[START] = kernels.RESTARTS + 1, kernels.RESTARTS
-        startable = graph.start_edge[graph.source] >= 0
+        startable = graph.entry_edge >= 0
         links = np.arange(len(words)) | startable * kernels.STARTABLE | state[graph.target] << 32
         # Likely edges go first: they get the best slots, and win when two edges look alike.
         edges = np.flatnonzero(self._shown & distinct[graph.source])

@@ -1,0 +1,277 @@
+"""A coder that learns both the policy and the dynamics as the steps go by.
+
+An action is predicted from its state, and an outcome from its state and action. Counts in such a
+narrow context are interpolated with those in a wider one, and with the chance of a symbol that is
+new to both. The three weights are learned too. docs/format-walk-coders.md specifies it all.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import uint64 as u64
+
+from trajcode.coders.range_coder import finish, put, refill
+from trajcode.coders.symbols import not_a_walk
+from trajcode.columns import Array
+from trajcode.jit import bare_kernel, inline
+from trajcode.wire import Buffer
+
+MAX_STATES, MAX_ACTIONS, MAX_RESULTS, MAX_PAIRS = 1 << 16, 1 << 8, 1 << 15, 1 << 20
+# A list of symbols is searched from its start, so it has a greatest length, and all have a total.
+_LONGEST_LIST, _ALL_LISTS = 1000, 1 << 24
+_VISIT, _MOST_TOTAL = 4, 65000
+_SHARE_BITS, _LEAST_SHARE = 28, 256
+
+#: The rows of the array of steps. A result is twice a reward's number, plus 1 if terminated.
+STATE, ACTION, NEXT_STATE, RESULT, TRUNCATED = range(5)
+# What is coded from lists. An outcome is a next state and a result.
+_ACTIONS, _OUTCOMES, _RESULTS = range(3)
+# A context's counts come after their total and the number of them that are not 0.
+_TOTAL, _DISTINCT, _HEAD = range(3)
+# The counts of 0s and 1s that code flags and the binary digits of new symbols.
+_FOLLOWS, _TRUNCATES, _TREES = 0, 2, 4
+
+# Contexts that have been seen about as often, and with about as many symbols, share their weights.
+_NARROW_BOUNDS = (1, 2, 3, 4, 6, 8, 10, 16, 32, 64, 128, 256, 1024, 4096)
+_WIDE_BOUNDS = (2, 8, 32, 128, 512, 2048, 8192)
+_NARROW_GRADES, _WIDE_GRADES = (
+    np.searchsorted(bounds, np.arange(1 << 14), "right").astype(np.uint8)
+    for bounds in (_NARROW_BOUNDS, _WIDE_BOUNDS)
+)
+_NARROW_LEVELS, _WIDE_LEVELS = len(_NARROW_BOUNDS) + 1, len(_WIDE_BOUNDS) + 1
+_RATES = ((1 << 16) // (5 + np.arange(4096) // 5)).astype(np.int32)
+
+_CODER = np.dtype(
+    [
+        *((name, "u8") for name in ("low", "size")),
+        *((name, "i8") for name in ("used", "states", "actions", "results", "by_next_state")),
+        # For each kind of list: its room, and where its contexts, its symbols and its tree begin.
+        *((name, "i8", 3) for name in ("room", "wide", "narrow", "symbols", "tree")),
+        # By kind of list and by how much is known: the three shares, and how often they were used.
+        ("shares", "i4", 3 * _NARROW_LEVELS**2 * _WIDE_LEVELS * 4),
+    ]
+)
+
+
+class Alphabets(NamedTuple):
+    """How many values each part of a step may have, and what predicts a new outcome's result."""
+
+    states: int
+    actions: int
+    results: int
+    by_next_state: bool = False  # If not, by the state and action.
+
+    @property
+    def fit(self) -> bool:
+        limits = (MAX_STATES, MAX_ACTIONS, MAX_RESULTS)
+        each = all(0 < size <= limit for size, limit in zip(self[:3], limits, strict=True))
+        return each and self.states * self.actions <= MAX_PAIRS
+
+
+def encode(steps: Array, alphabets: Alphabets) -> bytes:
+    """`steps` is a uint16 array, with a column for each step."""
+    # No step has over 70 choices, nor any choice over 30 bits. Most of this is never touched.
+    words = np.empty(66 * steps.shape[1] + 1, "<u4")
+    return words[: _code(*_fresh_tables(alphabets), steps, words, False)].tobytes()
+
+
+def decode(data: Buffer, count: int, alphabets: Alphabets) -> Array:
+    if len(data) % 4 or not len(data) or not alphabets.fit:
+        raise not_a_walk()
+    words = np.append(np.frombuffer(data, "<u4"), np.uint32(0))
+    steps = np.zeros((5, count), np.uint16)
+    if _code(*_fresh_tables(alphabets), steps, words, True) != len(words):
+        raise not_a_walk()
+    return steps
+
+
+def _fresh_tables(alphabets: Alphabets) -> tuple[Array, Array, Array, Array]:
+    states, actions, results, _ = alphabets
+    coders = np.zeros(1, _CODER)
+    for name, value in alphabets._asdict().items():
+        coders[name] = value
+    longest = min(_LONGEST_LIST, _ALL_LISTS // (states * actions))
+    room = np.array([actions, min(states * results, longest), min(results, longest)])
+    wide, narrow = np.array([1, states, states]), states * np.array([1, actions, actions])
+    counts = np.cumsum([0, *wide * (room + _HEAD), *narrow * (room + _HEAD)])
+    symbols = np.cumsum([0, *wide * room])
+    trees = _TREES + 2 * np.cumsum([states, actions, states, results])
+    coder = coders[0]
+    coder["room"], coder["wide"], coder["narrow"] = room, counts[:3], counts[3:6]
+    coder["symbols"], coder["tree"] = symbols[:3], trees[:3]
+    coder["shares"].reshape(-1, 4)[:, :3] = (1 << _SHARE_BITS) // 3
+    answers = np.zeros(2 * trees[-1], np.int32)
+    return coders, np.zeros(counts[-1], np.uint16), np.empty(symbols[-1], np.int32), answers
+
+
+@inline
+def _choose(coder: Any, words: Array, unit: u64, below: int, weight: int, decoding: bool) -> None:
+    rise, size = unit * u64(below), unit * u64(weight)
+    if decoding:
+        coder.low, coder.size, coder.used = refill(coder.low - rise, size, words, coder.used)
+    else:
+        coder.low, coder.size, coder.used = put(coder.low, rise, size, words, coder.used)
+
+
+@inline
+def _code_bit(coder: Any, answers: Array, words: Array, at: int, bit: int, decoding: bool) -> int:
+    zeros, ones = answers[u64(2 * at)] + 1, answers[u64(2 * at + 1)] + 1
+    unit = coder.size // u64(zeros + ones)
+    if decoding:
+        bit = int(coder.low >= unit * u64(zeros))
+    _choose(coder, words, unit, zeros * bit, ones if bit else zeros, decoding)
+    answers[u64(2 * at + bit)] += 1
+    return bit
+
+
+@inline
+def _code_digits(
+    coder: Any, answers: Array, words: Array, tree: int, size: int, symbol: int, decoding: bool
+) -> int:
+    """Code a symbol below `size` by halving the range in which it lies."""
+    low, high = 0, size
+    while high - low > 1:
+        middle = low + high >> 1
+        above = _code_bit(coder, answers, words, tree + middle, int(symbol >= middle), decoding)
+        low, high = (middle, high) if above else (low, middle)
+    return low
+
+
+@inline
+def _count(counts: Array, context: int, place: int, length: int, step: int) -> None:
+    at = u64(context + _HEAD + place)
+    counts[u64(context + _DISTINCT)] += counts[at] == 0
+    counts[at] += step
+    counts[u64(context + _TOTAL)] += step
+    if counts[u64(context + _TOTAL)] > _MOST_TOTAL:
+        total = 0
+        for other in range(context + _HEAD, context + _HEAD + length):
+            counts[u64(other)] = counts[u64(other)] + 1 >> 1
+            total += counts[u64(other)]
+        counts[u64(context + _TOTAL)] = total
+
+
+@inline
+def _code_listed(
+    coder: Any,
+    counts: Array,
+    listed: Array,
+    words: Array,
+    kind: int,
+    wide: int,
+    narrow: int,
+    symbol: int,
+    decoding: bool,
+) -> tuple[int, int]:
+    """Code a symbol's place in the list, or the list's length. Gives it, and its wide count."""
+    length, wide_total = np.int64(counts[u64(wide + _DISTINCT)]), np.int64(counts[u64(wide)])
+    distinct, total = np.int64(counts[u64(narrow + _DISTINCT)]), np.int64(counts[u64(narrow)])
+    grade = (kind * _NARROW_LEVELS + _NARROW_GRADES[u64(total >> 2)]) * _NARROW_LEVELS
+    grade = (grade + _NARROW_GRADES[u64(distinct)]) * _WIDE_LEVELS
+    at = 4 * (grade + _WIDE_GRADES[u64(wide_total >> 2)])
+    shares = coder.shares
+    own = np.int64(np.uint32(shares[u64(at)]) // np.uint32(total + 1)) + 1
+    shared = np.int64(np.uint32(shares[u64(at + 1)]) // np.uint32(wide_total + 1)) + 1
+    new = shares[u64(at + 2)] + _LEAST_SHARE
+    unit = coder.size // u64(own * total + shared * wide_total + new)
+    target = np.int64(coder.low // unit) if decoding else 1 << 40
+    place = below = own_part = shared_part = 0
+    while place < length:
+        own_part = own * counts[u64(narrow + _HEAD + place)]
+        shared_part = shared * counts[u64(wide + _HEAD + place)]
+        if below + own_part + shared_part > target if decoding else listed[u64(place)] == symbol:
+            break
+        below, place = below + own_part + shared_part, place + 1
+    if place == length:
+        own_part = shared_part = 0
+    else:
+        new = 0
+    weight = own_part + shared_part + new
+    _choose(coder, words, unit, below, weight, decoding)
+    # Each share moves toward its part in the symbol's weight, as in online EM.
+    inverse, uses = np.int64(u64(1 << 32 + _SHARE_BITS) // u64(weight)), shares[u64(at + 3)]
+    rate = _RATES[u64(uses)]
+    shares[u64(at)] += ((own_part * inverse >> 32) - shares[u64(at)]) * rate >> 16
+    shares[u64(at + 1)] += ((shared_part * inverse >> 32) - shares[u64(at + 1)]) * rate >> 16
+    shares[u64(at + 2)] += ((new * inverse >> 32) - shares[u64(at + 2)]) * rate >> 16
+    shares[u64(at + 3)] = min(uses + 1, len(_RATES) - 1)
+    # The wide context counts mostly what the narrow one did not explain.
+    return place, _VISIT - (3 * own_part * inverse + (1 << 59) >> 60)
+
+
+@bare_kernel
+def _code(
+    coders: Array,
+    counts: Array,
+    symbols: Array,
+    answers: Array,
+    steps: Array,
+    words: Array,
+    decoding: bool,
+) -> int:
+    """One loop serves both directions. Gives the number of words written or read."""
+    coder = coders[0]
+    coder.size = ~u64(0)
+    if decoding:
+        coder.low, coder.used = u64(words[0]) << u64(32) | u64(words[1]), 2
+    next_state = age = limit = 0
+    ended = 1
+    for step in range(steps.shape[1]):
+        state = np.int64(steps[STATE, step])
+        if _code_bit(coder, answers, words, _FOLLOWS + ended, int(state != next_state), decoding):
+            state = _code_digits(coder, answers, words, _TREES, coder.states, state, decoding)
+            ended = 1
+        else:
+            state = next_state
+        action, result = np.int64(steps[ACTION, step]), np.int64(steps[RESULT, step])
+        next_state = np.int64(steps[NEXT_STATE, step])
+        kind, outcome_at = _ACTIONS, -1
+        while kind <= _RESULTS:
+            pair = state * coder.actions + action
+            if kind == _ACTIONS:
+                wide, narrow, symbol, size = 0, state, action, coder.actions
+            elif kind == _OUTCOMES:
+                wide, narrow, symbol, size = state, pair, next_state << 15 | result, coder.states
+            elif coder.by_next_state:
+                wide, narrow, symbol, size = next_state, next_state, result, coder.results
+            else:
+                wide, narrow, symbol, size = state, pair, result, coder.results
+            room = coder.room[u64(kind)]
+            first = coder.symbols[u64(kind)] + wide * room
+            wide = coder.wide[u64(kind)] + wide * (room + _HEAD)
+            narrow = coder.narrow[u64(kind)] + narrow * (room + _HEAD)
+            length = np.int64(counts[u64(wide + _DISTINCT)])
+            place, wide_count = _code_listed(
+                coder, counts, symbols[first:], words, kind, wide, narrow, symbol, decoding
+            )
+            is_new = place == length
+            if is_new:
+                symbol = next_state if kind == _OUTCOMES else symbol
+                tree = coder.tree[u64(kind)]
+                symbol = _code_digits(coder, answers, words, tree, size, symbol, decoding)
+            else:
+                symbol = np.int64(symbols[u64(first + place)])
+            if place < room:
+                symbols[u64(first + place)], length = symbol, length + is_new
+                _count(counts, narrow, place, length, _VISIT)
+                _count(counts, wide, place, length, wide_count)
+            if kind == _ACTIONS:
+                action = symbol
+            elif kind == _RESULTS:
+                result = symbol
+                if outcome_at >= 0:
+                    symbols[u64(outcome_at)] = next_state << 15 | result
+            elif is_new:
+                next_state, outcome_at = symbol, first + place if place < room else -1
+            else:
+                next_state, result = symbol >> 15, symbol & MAX_RESULTS - 1
+                break
+            kind += 1
+        age = 1 if ended else age + 1
+        truncated, due = np.int64(steps[TRUNCATED, step]), int(age == limit)
+        truncated = _code_bit(coder, answers, words, _TRUNCATES + due, truncated, decoding)
+        limit, ended = age if truncated else limit, truncated | result & 1
+        if decoding:
+            steps[STATE, step], steps[ACTION, step], steps[RESULT, step] = state, action, result
+            steps[NEXT_STATE, step], steps[TRUNCATED, step] = next_state, truncated
+    return int(coder.used) if decoding else finish(coder.low, words, coder.used)
