@@ -46,7 +46,7 @@ _THREADED_ROWS = 1 << 12
 _SHORT_ROWS, _SHORT_ALLOWANCE = 1 << 16, 1 << 21
 
 
-class _Effort(NamedTuple):
+class _Budget(NamedTuple):
     block_rows: int
     text_allowance: int
     threads: int
@@ -72,8 +72,8 @@ def encode_columns(
 
     threads = threads if rows >= _THREADED_ROWS else 1
     forms = dict(zip(columns, ordered_map(reduce_column, columns.values(), threads), strict=True))
-    effort = _Effort(max(rows, stands_for), allowance, threads)
-    sections = _encode_forms(columns, forms, roles, given, effort)
+    budget = _Budget(max(rows, stands_for), allowance, threads)
+    sections = _encode_forms(columns, forms, roles, given, budget)
 
     # A form is only a guess. Where another may do better, the block is coded again.
     margin = 8 + sum(map(len, sections.values())) // 100
@@ -86,7 +86,7 @@ def encode_columns(
     lengths = lengths if rows * sum(lengths.values()) <= MAX_LETTER_CELLS else {}
     spelled = {name: as_letters(columns[name], length) for name, length in lengths.items()}
     for others in filter(None, (failed, spelled)):
-        second = _encode_forms(columns, forms | others, roles, given, effort)
+        second = _encode_forms(columns, forms | others, roles, given, budget)
         sections = min(sections, second, key=lambda tried: sum(map(len, tried.values())))
     return list(sections.values())
 
@@ -140,12 +140,12 @@ def _share_of_text(columns: Columns) -> int:
 
 
 def _encode_forms(
-    columns: Columns, alone: dict[str, Reduced], roles: Roles, given: Columns, effort: _Effort
+    columns: Columns, alone: dict[str, Reduced], roles: Roles, given: Columns, budget: _Budget
 ) -> dict[str, bytes]:
     from trajcode.codecs.learned.relate import relate
     from trajcode.codecs.learned.variables import encode_variables
 
-    block_rows, allowance, threads = effort
+    block_rows, allowance, threads = budget
     related = [*map(as_plain, given.values()), *alone.values()]
     room = min(MAX_VARIABLES, MAX_CELLS // row_count(columns))
     relate([*given.values(), *columns.values()], related, len(given), room)

@@ -12,6 +12,7 @@ from trajcode.codecs.walk.payload import join_group
 from trajcode.codecs.walk.ready_tables import ReadyTable, table_of
 from trajcode.codecs.walk.survey import Survey, conditional_bits
 from trajcode.codecs.walk.table_walk import TableWalk, carried_roles
+from trajcode.columns import MAX_BLOCK_STEPS
 from trajcode.errors import LimitError
 from trajcode.mdp.labels import labels_for
 from trajcode.mdp.model import MDP
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 # Below this the learned codec is quick enough, and is smaller than a walk with no given model.
 _LONG = 1 << 18
 # A fitted table is used when it adds at most this share, at about this many bits a row of it.
-_TABLE_SHARE, _TABLE_BITS_PER_ROW = 0.05, 20
+_TABLE_SHARE, _TABLE_BITS_PER_ROW, _LEAST_TABLE_BITS_PER_ROW = 0.05, 20, 15
 # A table with more rows than this share of the steps takes longer to build than to code with.
 _MOST_KINDS = 1 / 128
 _LEAST_FAST_STEPS = 1 << 12
@@ -104,29 +105,35 @@ class _Choice:
         if request.settings.fast:
             return given.offer() if bits < 2 * choice._own_frequency_bits(given) else refused
         if request.rows >= _LONG and not choice._has_memory(given.bits):
-            if given.note_bits > _NOTES_SHARE * bits:
+            least, most = choice._bits_without(given)
+            unsure = given.note_bits > _NOTES_SHARE * bits
+            # Where one block could go either way, trying both costs little.
+            clear = least if request.rows <= MAX_BLOCK_STEPS else most
+            if not unsure and bits <= _GIVEN_ALLOWANCE * clear:
+                return given.offer()
+            if unsure or bits > _GIVEN_ALLOWANCE * most:
                 if own := choice._own_offer():
                     return own
-            elif bits <= _GIVEN_ALLOWANCE * choice._bits_without(given):
-                return given.offer()
-            else:
-                return choice._own_offer() or refused
+                if not unsure:
+                    return refused
         # A sample cannot show what it costs to learn a model, nor find repeats that lie far apart.
         return given.offer()._replace(bits=lambda: bits, trial=request.blocks())
 
     def _own_frequency_bits(self, given: TableWalk) -> float:
         return conditional_bits(given.ready.table.graph.source, given.edge_counts)
 
-    def _bits_without(self, given: TableWalk) -> float:
-        """What the piece would cost with no model, from how often it takes each edge."""
+    def _bits_without(self, given: TableWalk) -> tuple[float, float]:
+        """The least and the most that the piece is likely to cost with no model."""
         counts, bits = given.edge_counts[given.edge_counts > 0], self._own_frequency_bits(given)
         if _suits_a_table(len(counts), bits, self._request.rows):
-            return bits + given.note_bits + _TABLE_BITS_PER_ROW * 0.75 * len(counts)
-        # Each block meets some of the edges. It pays to name each, and to learn its probability.
+            bits += given.note_bits + _LEAST_TABLE_BITS_PER_ROW * len(counts)
+            return bits, bits
+        # Each block meets some of the edges. It pays to learn each one's probability, and at most
+        # what the model's record pays to say where the edge leads.
         blocks = len(self._request.blocks())
-        met = 1 - (1 - 1 / blocks) ** counts
-        each = given.ready.shape_bits + 1.5 + 0.5 * np.log2(counts / (blocks * met))
-        return bits + given.note_bits + blocks * float((met * each).sum())
+        met = blocks * (1 - (1 - 1 / blocks) ** counts)
+        bits += given.note_bits + float((met * (1.5 + 0.5 * np.log2(counts / met))).sum())
+        return bits, bits + given.ready.shape_bits * float(met.sum())
 
     def _own_offer(self) -> Offer | None:
         """A walk that needs no given model, if one suits the piece."""
