@@ -10,6 +10,7 @@ from trajcode.columns import (
     Column,
     Steps,
     comparable,
+    comparable_pair,
     concatenate,
     expand,
     row_count,
@@ -102,7 +103,7 @@ def chain_breaks(
     """For pairs of rows, whether the later's state differs from the earlier's next state."""
     breaks = np.zeros(len(columns[roles["state"]][later]), bool)
     for state, next_state in paired_parts(roles):
-        breaks |= _differs(expand(columns[state][later]), expand(columns[next_state][earlier]))
+        breaks |= _differs(*comparable_pair(columns[state][later], columns[next_state][earlier]))
     return breaks
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from trajcode.columns import Array, Column, comparable, expand, row_count, take_rows
+from trajcode.columns import Array, Column, Frames, comparable, expand, row_count, take_rows
 from trajcode.episodes import (
     FLAG_ROLES,
     as_flags,
@@ -48,6 +48,7 @@ _FIRST_ROWS = 1 << 12  # Episode ids alone show streams only if these rows do.
 _SAMPLE_VALUES = 1 << 20
 _SHORTEST_TIME = 8  # Only a chain of states can show that an axis shorter than this is time.
 _MOST_USUAL_STREAMS = 64
+_WIDEST_LABEL = 8  # More whole numbers than this are measurements, such as pixels.
 
 
 class StreamFinder:
@@ -211,9 +212,10 @@ def roughness(columns: Table, roles: Roles, earlier: Array, later: Array) -> flo
     """How ill the states of some rows follow from those of others. It serves only to compare."""
     if paired_parts(roles):
         return float(chain_breaks(columns, roles, earlier, later).sum())
-    column = comparable(columns[roles["state"]])
-    these, those = (column[rows].reshape(len(rows), -1) for rows in (earlier, later))
-    if column.dtype.kind == "f" or (column.dtype.kind in "biu" and these.shape[1] > 8):
+    column = columns[roles["state"]]
+    values = expand if isinstance(column, Frames) else comparable
+    these, those = (values(column[rows]).reshape(len(rows), -1) for rows in (earlier, later))
+    if these.dtype.kind == "f" or (these.dtype.kind in "biu" and these.shape[1] > _WIDEST_LABEL):
         with np.errstate(all="ignore"):
             return float(np.nan_to_num(abs(these.astype("f4") - those), posinf=0).mean(dtype="f8"))
     return float(id_numbers([*these.T, *those.T]).max() + 1)

@@ -16,7 +16,17 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from trajcode import sparse
-from trajcode.columns import Array, Categorical, Column, Columns, comparable, row_count, take_rows
+from trajcode.columns import (
+    Array,
+    Categorical,
+    Column,
+    Columns,
+    ColumnSpec,
+    Frames,
+    comparable,
+    row_count,
+    take_rows,
+)
 from trajcode.episodes import boundary_columns, episode_starts
 from trajcode.roles import STREAM_ROLES, Roles, role_of_key, role_parts
 
@@ -39,7 +49,7 @@ def stream_columns(roles: Roles) -> list[str]:
 
 def row_shape(column: Column) -> Shape:
     """The shape of a row's values, without the axes of length 1 at its end."""
-    shape = () if isinstance(column, Categorical) else column.shape[1:]
+    shape = ColumnSpec.of("", column).shape
     while shape[-1:] == (1,):
         shape = shape[:-1]
     return shape
@@ -59,6 +69,8 @@ def merged(column: Column, axes: Shape) -> Column:
     """A column with one row a step. A value for a whole row is repeated for each of its steps."""
     if not axes:
         return column
+    if isinstance(column, Frames) and has_each_step(column, axes):
+        return column.merged(len(axes))
     if isinstance(column, Categorical) or not has_each_step(column, axes):
         return column[np.repeat(np.arange(len(column)), math.prod(axes))]
     return column.reshape(len(column) * math.prod(axes), *column.shape[1 + len(axes) :])

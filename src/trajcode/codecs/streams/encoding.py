@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from trajcode.codecs.seam import History, Offer, Request, Route, Settings
+from trajcode.codecs.seam import Offer, Request, Route, Settings
 from trajcode.codecs.streams.payload import MAX_STEPS, NUMBERS, StepRun, StreamsPayload, Turns
-from trajcode.columns import Array, Categorical, Columns, comparable, row_count, take_rows
+from trajcode.columns import Columns, ColumnSpec, comparable, row_count, take_rows
 from trajcode.episodes import changes
 from trajcode.parallel import map_all
 from trajcode.roles import Roles
@@ -58,7 +58,7 @@ def offer(request: Request) -> Offer | None:
         moved = take_rows(moved, np.concatenate(orders))
     route = _inner_route(request, moved, width)
     # Each run would number the values of a categorical column in its own way.
-    is_categorical = any(isinstance(column, Categorical) for column in moved.values())
+    is_categorical = any(ColumnSpec.of(*item).categorical for item in moved.items())
     cuts = [] if is_categorical else [rows.start for rows in route.blocks()]
 
     def encode(rows: slice, threads: int) -> bytes:
@@ -87,7 +87,7 @@ def offer(request: Request) -> Offer | None:
 
 def _inner_route(request: Request, moved: Columns, width: int) -> Route:
     roles = {key: name for key, name in without_streams(request.roles).items() if name in moved}
-    history: History = replace(request.history, steps_after=width * request.history.steps_after)
+    history = replace(request.history, steps_after=width * request.history.steps_after)
     whole = request.whole and width == 1
     return request.choose_route(
         Request(moved, roles, request.settings, request.choose_route, history, whole)
@@ -118,11 +118,11 @@ def _gains_from_order(request: Request) -> bool:
         return False
     if "state" not in roles or request.settings.model is not None:
         return True
-    row_bytes = max(comparable(piece[roles["state"]])[:1].nbytes, 1)
+    row_bytes = max(ColumnSpec.of("", piece[roles["state"]]).row_bytes, 1)
     first = take_rows(piece, slice(0, min(max(_SAMPLE_BYTES // row_bytes, 64), 1 << 13)))
     order = stream_order(numbers := stream_numbers(first, roles))
     follows = np.diff(numbers[order]) == 0
-    earlier: Array = order[:-1][follows]
+    earlier = order[:-1][follows]
     if not len(earlier):
         return request.rows > row_count(first)
     state = {"state": roles["state"]}
