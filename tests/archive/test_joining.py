@@ -120,9 +120,9 @@ def test_mixed_streams_are_listed_and_merged_or_refused(tmp_path):
     table = tc.Reader(merge(paths, tmp_path / "m.trj")).episode_table()
     assert table["first_step"].tolist() == [0, 1, 4, 6, 7, 10]
     assert (table["length"].tolist(), table["return"].tolist()) == ([2, 3, 1] * 2, [5, 42, 16] * 2)
-    with pytest.raises(tc.InputError, match="not a run of rows"):
-        tc.Reader(paths[0]).batches(2, window=2)
     side_by_side = {"reward": np.ones((3, 2)), "terminated": flags.reshape(3, 2)}
     paths = saved(tmp_path, side_by_side, side_by_side, roles={"stream": "reward"})
+    with pytest.raises(tc.InputError, match="not a run of rows"):
+        tc.Reader(paths[0]).batches(2, window=2)
     with pytest.raises(tc.InputError, match="kept apart"):
         merge(paths, tmp_path / "n.trj")

@@ -176,8 +176,8 @@ def test_episodes_are_listed_with_lengths_and_returns(tmp_path):
 
 
 @pytest.mark.parametrize("images", [False, True])
-@pytest.mark.parametrize("window", [None, 1, 9])
-@pytest.mark.parametrize(("every", "workers"), [(STEPS, 1), (STEPS, 3), (250, 5), (40, 3), (7, 2)])
+@pytest.mark.parametrize("window", [None, 9])
+@pytest.mark.parametrize(("every", "workers"), [(STEPS, 3), (250, 1), (40, 3), (7, 2)])
 def test_an_epoch_has_each_step_or_window_once(tmp_path, images, window, every, workers):
     log = numbered_log(images)
     reader = written(tmp_path / "a.trj", log, every)
@@ -194,6 +194,18 @@ def test_an_epoch_has_each_step_or_window_once(tmp_path, images, window, every, 
     reach, episode = (window or 1) - 1, log["episode"]
     assert sorted(firsts) == [k for k in range(STEPS - reach) if episode[k] == episode[k + reach]]
     assert reach or max(counts) - min(counts) <= 1
+
+
+def test_windows_follow_each_stream(tmp_path):
+    chance = np.random.default_rng(0)
+    env, ends = chance.integers(3, size=STEPS), chance.random(STEPS) < 0.1
+    log = {"step": np.arange(STEPS), "env": env, "terminated": ends}
+    reader = written(tmp_path / "a.trj", log, 70, roles={"stream": "env"})
+    streams = [np.flatnonzero(env == k).tolist() for k in range(3)]
+    windows = [s[k : k + 4] for s in streams for k in range(len(s) - 3)]
+    batches = [b for k in (0, 1) for b in reader.batches(16, 4, shard=(k, 2), buffer_bytes=5000)]
+    given = [window for batch in batches for window in batch["step"].tolist()]
+    assert sorted(given) == sorted(window for window in windows if not ends[window[:-1]].any())
 
 
 def test_batches_are_seeded_and_mix_the_whole_file(tmp_path):

@@ -4,21 +4,22 @@ Blocks are loaded in a random order until they fill a buffer. Its steps are then
 order, and it is filled again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from trajcode.archive.block_store import BlockStore
-from trajcode.archive.episode_index import EpisodeIndex
 from trajcode.archive.gathering import read_range, take_steps
 from trajcode.archive.open_block import OpenBlock, copy_rows
 from trajcode.archive.selection import Selection
+from trajcode.archive.windows import RunWindows, StreamWindows, Windows
 from trajcode.codecs.registry import codec_numbered
 from trajcode.columns import HIDDEN, Array, Steps, concatenate, row_count, rows_within_block
 from trajcode.errors import InputError, whole_number
 from trajcode.parallel import read_ahead
+from trajcode.streams import has_streams
 
 # Rows of so many bytes are images, whichever codec has them.
 _IMAGE_BYTES = 1 << 12
@@ -60,7 +61,7 @@ class _Load(NamedTuple):
     start: int
     rows: int
     table: Steps  # Without the images.
-    firsts: Array  # The rows that are this worker's to give, or that begin its windows.
+    firsts: Array  # The steps that are this worker's to give, or that begin its windows.
     store: BlockStore  # Has the images open.
     nbytes: int
 
@@ -73,6 +74,9 @@ class Batches:
         with store.visit(len(store.catalog.blocks) - 1) as block:
             specs, self._names = block.needed(selection, store.showing), list(block.specs)
             self._images = list(filter(selection.has, _image_columns(block)))
+        self._windows: Windows = RunWindows(self._reach)
+        if epoch.window is not None and has_streams(block.roles):
+            self._windows = StreamWindows(self._reach, store, block.roles)
         self._narrow = selection.without(self._images)
         width = sum([spec.row_bytes for spec in specs if spec.name not in self._images])
         self._longest = rows_within_block(width)
@@ -81,11 +85,12 @@ class Batches:
         size, shuffler = self._epoch.size, self._generator(1, self._epoch.shard[0])
         waiting: list[Steps] = []  # The start of a batch that one buffer could not fill.
         for loads in self._fillings():
-            buffer = _ShuffleBuffer(loads, self._store, self._images, self._epoch.window)
+            buffer = _ShuffleBuffer(loads, self._store, self._images)
             order, done = shuffler.permutation(len(buffer)), 0
             while done < len(order):
                 wanted = size - sum(map(row_count, waiting))
-                waiting.append(self._in_order(buffer.take(order[done : done + wanted])))
+                steps = buffer.take(order[done : done + wanted], self._spread)
+                waiting.append(self._in_order(steps))
                 done += wanted
                 if done <= len(order):
                     yield concatenate(waiting)
@@ -93,6 +98,12 @@ class Batches:
             del buffer  # Before the next is loaded.
         if waiting:
             yield concatenate(waiting)
+
+    def _spread(self, firsts: Array) -> Array:
+        """The steps of the items that begin with these."""
+        if self._epoch.window is None:
+            return firsts
+        return self._windows.steps(firsts, np.arange(self._reach))
 
     def _in_order(self, steps: Steps) -> Steps:
         if self._images:
@@ -139,8 +150,9 @@ class Batches:
         dealer, turn = self._generator(2), self._epoch.shard[0]
         for run in runs:
             store = self._store.holding()
-            firsts = self._firsts(store, run)
-            stop = run.start + int(firsts[-1]) + self._reach if len(firsts) else run.start
+            firsts = self._windows.firsts(store, run)
+            lasts = self._windows.steps(firsts, np.array([self._reach - 1]))
+            stop = int(lasts.max(initial=run.start - 1)) + 1
             if sharers > 1:
                 dealt = dealer.permutation(firsts)
                 firsts, turn = dealt[turn % sharers :: sharers], turn - len(dealt)
@@ -154,15 +166,6 @@ class Batches:
             size = store.nbytes + sum([column.nbytes for column in table.values()])
             size += _BOOKKEEPING_BYTES * len(run)
             yield _Load(run.start, stop - run.start, table, firsts, store, size)
-
-    def _firsts(self, store: BlockStore, run: range) -> Array:
-        """The rows of a run at which a window begins that stays within one episode."""
-        if self._reach == 1:
-            return np.arange(len(run))
-        stop = min(run.stop + self._reach - 1, store.edges[-1])
-        ends = np.append(EpisodeIndex(store).starts(run.start, stop), stop)
-        steps = np.arange(run.start, run.stop)
-        return np.flatnonzero(steps + self._reach <= ends[np.searchsorted(ends, steps, "right")])
 
 
 def _image_columns(block: OpenBlock) -> list[str]:
@@ -183,14 +186,17 @@ def _image_columns(block: OpenBlock) -> list[str]:
 class _ShuffleBuffer:
     """Some loads as one table. It empties them, so that their memory is not held twice."""
 
-    def __init__(
-        self, loads: list[_Load], store: BlockStore, images: list[str], window: int | None
-    ) -> None:
-        self._window, self._images = window, Selection(images) if images else None
+    def __init__(self, loads: list[_Load], store: BlockStore, images: list[str]) -> None:
+        self._images = Selection(images) if images else None
         self._store = store.holding([load.store for load in loads])
         offsets = np.cumsum([0, *(load.rows for load in loads)])
-        self._rows = np.concatenate([load.firsts + offsets[k] for k, load in enumerate(loads)])
-        self._steps = np.concatenate([load.firsts + load.start for load in loads])
+        # For each item, its first step and how far the table's rows are from the file's there.
+        self._items = np.concatenate(
+            [
+                np.column_stack(np.broadcast_arrays(load.firsts, offset - load.start))
+                for load, offset in zip(loads, offsets, strict=False)
+            ]
+        )
         self._table: Steps = {}
         for name in list(loads[0].table):
             if not all(name in load.table for load in loads):
@@ -199,19 +205,14 @@ class _ShuffleBuffer:
         loads.clear()
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self._items)
 
-    def take(self, picks: Array) -> Steps:
-        # Images that come block by block are written straight into the batch.
-        picks = picks[np.argsort(self._blocks_of(picks), kind="stable")] if self._images else picks
-        rows = self._spread(self._rows[picks])
+    def take(self, picks: Array, spread: Callable[[Array], Array]) -> Steps:
+        items = self._items.take(picks, axis=0)
+        if self._images:  # Those that come block by block are written straight into the batch.
+            blocks = np.searchsorted(self._store.edge_array, items[:, 0], "right")
+            items = items[np.argsort(blocks, kind="stable")]
+        steps = spread(items[:, 0])
+        rows = steps + (items[:, 1] if steps.ndim == 1 else items[:, 1:])
         batch = {name: copy_rows(column, rows) for name, column in self._table.items()}
-        if self._images:
-            batch |= take_steps(self._store, self._spread(self._steps[picks]), self._images)
-        return batch
-
-    def _blocks_of(self, picks: Array) -> Array:
-        return np.searchsorted(self._store.edge_array, self._steps[picks], "right")
-
-    def _spread(self, firsts: Array) -> Array:
-        return firsts if self._window is None else firsts[:, None] + np.arange(self._window)
+        return batch | take_steps(self._store, steps, self._images) if self._images else batch

@@ -123,8 +123,6 @@ class Reader:
         mixed within a buffer of about `buffer_bytes`, which is filled with random blocks.
         """
         selection, epoch = Selection(columns), Epoch(size, window, seed, shard, buffer_bytes)
-        if window is not None:
-            require_episodes_in_runs(self.roles)
         return iter(Batches(self._store, selection, epoch) if self.n_steps else ())
 
     def blocks(
