@@ -4,6 +4,7 @@ from .api import encode as encode
 from .api import encode_file as encode_file
 from .api import fit as fit
 from .api import load_steps as load_steps
+from .archive.merging import merge as merge
 from .archive.reader import Reader as Reader
 from .archive.recovery import check as check
 from .archive.recovery import recover as recover
@@ -24,6 +25,7 @@ from .errors import LimitError as LimitError
 from .errors import MissingExtraError as MissingExtraError
 from .errors import ModelError as ModelError
 from .errors import TrajcodeError as TrajcodeError
+from .exports import export as export
 from .mdp.builtin import bandit as bandit
 from .mdp.builtin import gridworld as gridworld
 from .mdp.builtin import markov_chain as markov_chain
@@ -40,6 +42,7 @@ from .mdp.source import Source as Source
 from .model_files.files import load_model as load_model
 from .model_files.files import save_model as save_model
 from .recording import record as record
+from .recording import recorded_environment as recorded_environment
 from .studies.explore import follow_learning as follow_learning
 from .studies.explore import sweep as sweep
 from .studies.log_questions import entropy_rate as entropy_rate

@@ -8,6 +8,7 @@ import numpy as np
 from trajcode.cli import console
 from trajcode.cli.model_argument import model_file
 from trajcode.cli.verify_tables import TextTable, claim_lines, number
+from trajcode.mdp.planning import DEFAULT_DISCOUNT
 from trajcode.mdp.policies import uniform
 from trajcode.mdp.source import Source
 from trajcode.studies.claims import Claim, Topic, Verdict
@@ -41,8 +42,8 @@ def subject(model: str, policy: str | None, discount: float, source: Source) -> 
     if policy is None:
         own = model_file(model) and not np.array_equal(source.policy, uniform(source.mdp))
         return f"{model} under {'the policy in that file' if own else 'the uniform policy'}"
-    planned = policy.lower() != "uniform" and not model_file(policy)
-    return f"{model} under the policy {policy}" + (f" (discount {discount:g})" if planned else "")
+    unusual = f" at discount {discount:g}" if discount != DEFAULT_DISCOUNT else ""
+    return f"{model} under the policy {policy}{unusual}"
 
 
 def summary(subject: str, result: Verification, every_n: bool) -> list[Part]:
@@ -51,10 +52,8 @@ def summary(subject: str, result: Verification, every_n: bool) -> list[Part]:
     parts.append(_introduction(subject, result))
     if result.measurements:
         parts.append(_codes(result.measurements, every_n))
-    parts += [_theorems(result.claims), _tally(result.claims)]
-    if result.log:
-        parts.append(_log_cost(result.log))
-    return parts
+    ending = _tally(result.claims) + (_log_cost(result.log) if result.log else [])
+    return [*parts, _theorems(result.claims), ending]
 
 
 def print_parts(parts: Iterable[Part]) -> None:
@@ -78,10 +77,10 @@ def _verdict(fit: GoodnessOfFit) -> list[str]:
 def _introduction(subject: str, result: Verification) -> list[str]:
     psi = result.complexity
     return [
-        f"Source: {subject}.",
-        *([f"Its entropy rate is {psi.total:.4f} bits a step."] if psi else []),
-        "H is the entropy of a trajectory of n steps. A trajectory is typical if its cost,",
-        f"−log₂ p, is within nδ of H, with δ = {result.delta:g}. Lengths are in bits a step.",
+        f"Source: {subject}." + (f" Entropy rate: {psi.total:.4f} bits a step." if psi else ""),
+        "H is the entropy of n steps, and |𝒦| is states × actions × rewards. A trajectory is",
+        f"typical if its −log₂ p is within nδ of H; δ = {result.delta:g}. Theorem 3.3's bound is",
+        "H/n + δ(1 + log₂|𝒦|) + 2/n, if at most δ of all draws are atypical. In bits a step:",
     ]
 
 
@@ -97,7 +96,7 @@ def _codes(measurements: list[Measurement], every_n: bool) -> TextTable:
         rows.append(
             (m.code, f"{m.n:,}", f"{m.entropy:.4f}", length, f"{m.theorem_bound:.4f}", kraft)
         )
-    headers = ("Code", "n", "H/n", "Measured length", "Theorem 3.3's bound", "Kraft sum")
+    headers = ("Code", "n", "H/n", "Measured length", "Theorem 3.3", "Kraft sum")
     return TextTable(headers, rows, "lrrrrl")
 
 
@@ -124,7 +123,7 @@ def _outcome(topic: Topic, claims: list[Claim]) -> str:
     if Verdict.PREMISE_NOT_MET in verdicts:
         return "premise not met" + (": try a larger -n" if topic == Topic.CODE_LENGTH else "")
     if Verdict.SHOWN in verdicts:
-        return "a limit, which no n can test" if topic == Topic.SHELLS else "could not fail here"
+        return "a limit; no n can test it" if topic == Topic.SHELLS else "could not fail here"
     return "skipped: too large"
 
 
@@ -145,8 +144,8 @@ def _log_cost(log: LogCost) -> list[str]:
         return ["The log's information under the model is infinite.", f"{file}."]
     excess = f": {log.file_rate / log.information - 1:+.2%}" if log.information > 0 else ""
     return [
-        f"Weakly typical: {'yes' if log.typical else 'no'}. States, actions and rewards cost "
-        f"{sum(log.terms):.4f} bits a step; {log.reference:.4f} is expected.",
-        f"The information in all the log's columns is {log.information:.4f} bits a step.",
+        f"The log is {'' if log.typical else 'not '}weakly typical: its steps cost "
+        f"{sum(log.terms):.4f} bits each, where {log.reference:.4f} is expected.",
+        f"With all its columns, the log's information is {log.information:.4f} bits a step.",
         f"{file}{excess}.",
     ]

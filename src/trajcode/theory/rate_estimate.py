@@ -21,11 +21,12 @@ from trajcode.theory.unseen import cell_costs
 # The past is heeded if it saves this many nats, which chance does less than once in 1,000 logs.
 _EVIDENCE = math.log(1000)
 _SEARCHES = 3
-# Steps near each other are correlated, so the error is judged from this many long stretches.
-_BATCHES = 10
+# Steps near each other are correlated, so the error is judged from overlapping stretches. The log
+# is cut into so many batches, and a stretch is some of them in a row.
+_BATCHES, _STRETCH = 60, 6
 # The corrections may be too large, or too small, by these shares of themselves. The shares were
 # set by simulation, on sources with even and with long-tailed laws.
-_OVERSHOOT, _SHORTFALL, _CUT_ERROR = 0.2, 0.3, 0.5
+_OVERSHOOT, _SHORTFALL, _CUT_ERROR = 0.25, 0.3, 0.5
 # What follows a truncation is looked ahead for this many mean episodes, and at most so many steps.
 _EPISODES_AHEAD, _MOST_AHEAD = 4, 1000
 # Few truncations say little of what they hide: with this many, half of their shift is believed.
@@ -52,7 +53,7 @@ class EntropyRate:
 class _Term(NamedTuple):
     """The entropy of one choice given its context, in nats."""
 
-    batches: Array  # Each stretch's share of the error, scaled so that their mean is the estimate.
+    batches: Array  # Each batch's share of the error, scaled so that their mean is the estimate.
     by_state: Array
     extrapolated: float
     # The batches miss these two errors: that of an estimate near a uniform law, where the entropy
@@ -76,12 +77,20 @@ def estimate_rate(log: Log) -> EntropyRate:
     )
     shift = _without_truncations(steps["state"], following, real, pairs.times, by_state)
 
-    noise = stdtrit(len(batches) - 1, 0.975) * batches.std(ddof=1) / math.sqrt(len(batches))
-    estimate, error = batches.mean() + shift, math.hypot(noise, curvature, _CUT_ERROR * shift)
+    estimate = batches.mean() + shift
+    error = math.hypot(_margin(batches), curvature, _CUT_ERROR * shift)
     low = estimate - math.hypot(error, _OVERSHOOT * extrapolated)
     high = estimate + math.hypot(error, _SHORTFALL * extrapolated, novelty)
     bits = (max(float(nats), 0.0) / math.log(2) for nats in (estimate, low, high))
     return EntropyRate(*bits, memory=max(term.memory for term in terms))
+
+
+def _margin(batches: Array) -> float:
+    """Half the width of a 95% interval for their mean, by the method of overlapping batch means."""
+    width = max(len(batches) * _STRETCH // _BATCHES, 1)
+    stretches = np.convolve(batches - batches.mean(), np.ones(width) / width, "valid")
+    freedom = len(batches) / width - 1
+    return float(stdtrit(freedom, 0.975) * np.sqrt((stretches**2).mean() / freedom))
 
 
 def _real_transitions(steps: Steps, following: Array, derived_ends: bool) -> Array:
