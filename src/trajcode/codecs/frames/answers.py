@@ -16,7 +16,7 @@ from trajcode.wire import Buffer
 _MULTIPLIER = 0x2545F4914F6CDD1D
 _TOP_BYTE = 40  # The coder's interval has 48 bits.
 _INTERVAL = (1 << 48) - 1
-_COUNTER_BITS = 18
+_COUNTER_BITS = 17
 _MOST_COUNT = 255
 _MOST_ODDS = 2047
 _MIXERS = 128
@@ -76,12 +76,14 @@ def at(index: int) -> Any:
 @inline
 def stir(key: int, value: int) -> int:
     """A hash of one more value. Its high bits are the good ones."""
-    return ((key ^ key >> 32) + value) * _MULTIPLIER
+    bits = np.uint64(key)  # The compiler assumes that signed sums do not overflow.
+    return np.int64(((bits ^ bits >> np.uint64(32)) + np.uint64(value)) * np.uint64(_MULTIPLIER))
 
 
 @inline
-def _counter_of(context: int) -> Any:
-    return at(context * _MULTIPLIER >> 64 - _COUNTER_BITS & (1 << _COUNTER_BITS) - 1)
+def _counter_of(context: int, place: int) -> Any:
+    spread = (np.uint64(context) * np.uint64(4) + np.uint64(place)) * np.uint64(_MULTIPLIER)
+    return spread >> np.uint64(64 - _COUNTER_BITS)
 
 
 @inline
@@ -118,7 +120,7 @@ def _code(coder: Any, stream: Array, chance: int, answer: int) -> int:
 @inline
 def ask_plainly(coder: Any, stream: Array, answer: int, context: int) -> int:
     """Write an answer, or read one, with the chance of a single counter."""
-    place = _counter_of(context)
+    place = _counter_of(context, 0)
     answer = _code(coder, stream, max((coder.counters[place] >> 14) + 32768, 1), answer)
     _count(coder, place, answer)
     return answer
@@ -126,8 +128,8 @@ def ask_plainly(coder: Any, stream: Array, answer: int, context: int) -> int:
 
 @bare_kernel
 def _ask(coder: Any, stream: Array, answer: int, mixer: int, contexts: tuple[int, ...]) -> int:
-    a, b = _counter_of(contexts[0] * 4), _counter_of(contexts[1] * 4 + 1)
-    c, d = _counter_of(contexts[2] * 4 + 2), _counter_of(contexts[3] * 4 + 3)
+    a, b = _counter_of(contexts[0], 0), _counter_of(contexts[1], 1)
+    c, d = _counter_of(contexts[2], 2), _counter_of(contexts[3], 3)
     odds = _log_odds(coder, a), _log_odds(coder, b), _log_odds(coder, c), _log_odds(coder, d)
     total = 0
     for k in range(4):

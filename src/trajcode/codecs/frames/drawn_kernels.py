@@ -11,7 +11,7 @@ import numpy as np
 
 from trajcode.codecs.frames.answers import ask, ask_plainly, at, stir
 from trajcode.columns import Array
-from trajcode.jit import bare_kernel, inline
+from trajcode.jit import bare_kernel, inline, prefetch
 
 TILE = 8
 #: A canvas has this many pixels of zeros around its tiles.
@@ -22,6 +22,12 @@ PAINTED, REFERENCE, TRUTH = 0, 1, 2
 # A guess is a value (32 bits), how sure it is (3), and a check of the key that it belongs to (24).
 _VALUE = (1 << 32) - 1
 _SUREST = 7
+_FACTORS = (
+    0x1E3779B97F4A7C15, 0x42B2AE3D27D4EB4F, 0x165667B19E3779F9,
+    0x3F58476D1CE4E5B9, 0x14D049BB133111EB,
+)  # fmt: skip
+_SCALE_STARTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 1024)
+_SCALES = np.searchsorted(_SCALE_STARTS, np.arange(1025), "right").astype(np.int8)
 # The first mixer of each kind of question.
 _TILE_MIXERS, _PIXEL_MIXERS, _BIT_MIXERS = 0, 16, 64
 
@@ -71,12 +77,8 @@ def _is_fresh(options: tuple[int, ...], rank: int) -> bool:
 
 @inline
 def _scale(difference: int) -> int:
-    """A difference's sign and rough size, from 0 to 31."""
-    size = abs(difference)
-    scale = min(size, 4)
-    while size > 5 and scale < 15:
-        size, scale = size * 3 >> 2 if size < 12 else size >> 1, scale + 1
-    return 2 * scale + (difference < 0)
+    """A difference's rough size and its sign, from 0 to 31."""
+    return 2 * _SCALES[at(min(abs(difference), len(_SCALES) - 1))] + (difference < 0)
 
 
 @inline
@@ -117,35 +119,52 @@ def _spell(
 
 
 @inline
-def _pair(first: int, second: int) -> int:
-    return np.int64(first) << 32 | np.int64(second)
+def _key(key: int, values: tuple[int, ...]) -> int:
+    """A hash of more values. It is a sum, so that the processor can work on all of them at once."""
+    total = np.uint64(key)
+    for place in range(len(values)):
+        total += np.uint64(values[place]) * np.uint64(_FACTORS[place])
+    return stir(total, 1)
+
+
+@inline
+def _pixel_keys(now: Array, then: Array, y: int, x: int) -> tuple[int, int, int]:
+    """Hashes of two of a pixel's neighbours, of six, and of those with five of the reference."""
+    row, above, here, left, right = at(y), at(y - 1), at(x), at(x - 1), at(x + 1)
+    close = _key(1, (now[row, left], now[above, here]))
+    further = now[row, at(x - 2)], now[at(y - 2), here], now[above, right], now[above, left]
+    past = (
+        then[row, here],
+        then[row, left],
+        then[above, here],
+        then[row, right],
+        then[at(y + 1), here],
+    )
+    wide = _key(close, further)
+    return close, wide, _key(wide, past)
 
 
 @inline
 def _code_pixel(
     coder: Any, stream: Array, guesses: Array, canvases: Array, y: int, x: int, raster: Any
 ) -> int:
-    here, above, left, right = at(x), at(y - 1), at(x - 1), at(x + 1)
+    here, above, left = at(x), at(y - 1), at(x - 1)
     now, then, row = canvases[PAINTED], canvases[REFERENCE], at(y)
     truth = np.int64(canvases[TRUTH, row, here])
     west, north = np.int64(now[row, left]), np.int64(now[above, here])
     corner, past = np.int64(now[above, left]), np.int64(then[row, here])
     past_west, past_north = np.int64(then[row, left]), np.int64(then[above, here])
-    close = stir(stir(1, _pair(west, north)), 0)
-    wide = stir(close, _pair(corner, now[above, right]))
-    wide = stir(wide, _pair(now[row, at(x - 2)], now[at(y - 2), here]))
-    full = stir(stir(wide, _pair(past_west, past_north)), past)
-    full = stir(full, _pair(then[row, right], then[at(y + 1), here]))
+    close, wide, full = _pixel_keys(now, then, y, x)
     same = (west == past_west) + 2 * (north == past_north)
 
     best = _recall(guesses, full)
-    is_sure = best >> 32 == _SUREST
-    if is_sure:
+    if best:
         value = best & _VALUE
         likeness = same + 4 * (value == past) + 8 * (value == west) + 16 * (value == north)
-        if ask_plainly(coder, stream, int(value == truth), stir(2, likeness)):
+        if ask_plainly(coder, stream, int(value == truth), (likeness * 8 + (best >> 32)) * 8):
+            _learn(guesses, full, best, value)
             return value
-    keys = full, wide, stir(close, past), stir(stir(3, _pair(y, x)), same)
+    keys = full, wide, _key(close, (past,)), _key(2, (y, x, same))
     options = (
         best,
         _recall(guesses, keys[1]),
@@ -155,8 +174,8 @@ def _code_pixel(
         west | 1 << 32,
         north | 1 << 32,
     )
-    value, tried = -1, int(is_sure)
-    for rank in range(tried, 7):
+    value, tried = -1, int(best != 0)
+    for rank in range(1, 7):
         if not _is_fresh(options, rank):
             continue
         option = options[at(rank)] & _VALUE
@@ -188,7 +207,11 @@ def _code_pixels(
     coder: Any, stream: Array, guesses: Array, canvases: Array, top: int, left: int, raster: Any
 ) -> int:
     """Paint one tile pixel by pixel, and give a hash of it."""
-    digest = 0
+    # Waiting for memory is most of the work. A decoder's best bet is that nothing has changed.
+    likely, digest = canvases[PAINTED if coder.decoding else TRUTH], 0
+    for y in range(top, top + TILE):
+        for x in range(left, left + TILE):
+            prefetch(guesses, _place(guesses, _pixel_keys(likely, canvases[REFERENCE], y, x)[2]))
     for y in range(top, min(top + TILE, raster.height + MARGIN)):
         for x in range(left, min(left + TILE, raster.width + MARGIN)):
             value = _code_pixel(coder, stream, guesses, canvases, y, x, raster)
@@ -238,22 +261,30 @@ def _code_tiles(
         here, above, below = at(tile), at(tile - span), at(tile + span)
         before, after = at(tile - 1), at(tile + 1)
         past = np.int64(then[here])
-        own = stir(stir(4, _pair(tile, past)), earlier[here])
-        wide = stir(stir(5, _pair(tile, past)), _pair(now[above], now[before]))
-        wide = stir(wide, _pair(now[at(tile - span - 1)], now[at(tile - span + 1)]))
-        full = stir(stir(wide, earlier[here]), _pair(then[above], then[before]))
-        keys = stir(full, _pair(then[below], then[after])), wide, own
+        spot = _key(3, (tile, past))
+        near = now[above], now[before], now[at(tile - span - 1)], now[at(tile - span + 1)]
+        wide = _key(spot, near)
+        full = _key(wide, (earlier[here], then[above], then[before], then[below], then[after]))
         stirring = (now[above] != then[above]) + 2 * (now[before] != then[before])
         stirring += 4 * (past != earlier[here]) + 8 * (then[below] != earlier[below])
         stirring += 16 * (then[after] != earlier[after])
+        best = _recall(guesses, full)
+        is_sure = best == _SUREST << 32 | past
+        if is_sure:
+            source = canvases[REFERENCE]
+            right = not coder.decoding and _is_true(canvases, top, left, source, top, left)
+            if ask_plainly(coder, stream, int(right), stirring * 8 + 4):
+                now[here] = past
+                continue
+        keys = full, wide, _key(spot, (earlier[here],))
         options = (
-            _recall(guesses, keys[0]),
+            best,
             _recall(guesses, keys[1]),
             _recall(guesses, keys[2]),
             past | 1 << 32,
         )
-        name, tried = -1, 0
-        for rank in range(4):
+        name, tried = -1, int(is_sure)
+        for rank in range(tried, 4):
             option = options[at(rank)] & _VALUE
             if not _is_fresh(options, rank) or option * TILE >= len(shelf):
                 continue
@@ -267,8 +298,8 @@ def _code_tiles(
             contexts = (
                 (votes * 4 + tried) * 8 + 3,
                 (((stirring * 4 + rank) * 2 + (option == past)) * 8 + (votes >> 7)) * 8 + 3,
-                stir(stir(6, _pair(tile, stirring & 7)), (option == past) + 2 * tried),
-                stir(stir(7, _pair(option, past)), stirring & 3),
+                _key(4, (tile, stirring & 7, (option == past) + 2 * tried)),
+                _key(5, (option, past, stirring & 3)),
             )
             if ask(coder, stream, right, _TILE_MIXERS + rank * 4 + tried, contexts):
                 name = option
@@ -285,29 +316,37 @@ def _code_tiles(
             _learn(guesses, keys[rank], options[rank], name)
 
 
-@bare_kernel
-def _load(canvas: Array, frame: Array, raster: Any) -> None:
-    """Put each pixel's samples into one number, with the first channel lowest."""
-    for y in range(raster.height):
-        row = canvas[at(y + MARGIN), MARGIN:]
-        for x in range(raster.width):
-            row[at(x)] = 0
-        for channel in range(raster.channels):
-            start = y * raster.width * raster.pixel_step + channel * raster.channel_step
-            step, shift = raster.pixel_step, np.uint32(channel * raster.depth)
-            for x in range(raster.width):
-                row[at(x)] |= np.uint32(frame[at(start + x * step)]) << shift
-
-
 @inline
-def _store(frame: Array, canvas: Array, raster: Any) -> None:
-    for y in range(raster.height):
-        row = canvas[at(y + MARGIN), MARGIN:]
-        for channel in range(raster.channels):
-            start = y * raster.width * raster.pixel_step + channel * raster.channel_step
-            step, shift = raster.pixel_step, np.uint32(channel * raster.depth)
-            for x in range(raster.width):
-                frame[at(start + x * step)] = row[at(x)] >> shift
+def _move_run(pixels: Array, samples: Array, step: int, shift: int, raster: Any, out: bool) -> None:
+    """Move a row between pixels and samples, which come `step` to a pixel from bit `shift` up."""
+    depth = 8 * samples.itemsize
+    if out:
+        for x in range(raster.width):
+            for k in range(step):
+                samples[at(x * step + k)] = pixels[at(x)] >> shift + k * depth
+    else:
+        for x in range(raster.width):
+            pixel = np.int64(pixels[at(x)]) if shift else 0
+            for k in range(step):
+                pixel |= np.int64(samples[at(x * step + k)]) << shift + k * depth
+            pixels[at(x)] = pixel
+
+
+@bare_kernel
+def _move(canvas: Array, frame: Array, raster: Any, out: bool) -> None:
+    """Move a frame into a canvas or out of it. A pixel's first channel is in its lowest bits."""
+    step = raster.pixel_step
+    for plane in range(raster.channels // step):
+        for y in range(raster.height):
+            pixels, shift = canvas[at(y + MARGIN), MARGIN:], plane * raster.depth
+            samples = frame[(plane * raster.height + y) * raster.width * step :]
+            # With a constant step, the compiler moves many pixels at once.
+            if step == 1:
+                _move_run(pixels, samples, 1, shift, raster, out)
+            elif step == 3:
+                _move_run(pixels, samples, 3, 0, raster, out)
+            else:
+                _move_run(pixels, samples, step, 0, raster, out)
 
 
 @inline
@@ -334,14 +373,14 @@ def code_frames(
     for number in range(len(frames)):
         reference = references[number]
         if reference != number - 1:
-            _load(canvases[PAINTED], frames[reference], raster)
+            _move(canvases[PAINTED], frames[reference], raster, np.bool_(False))
         earlier = references[reference] if reference >= 0 else -1
         _copy_canvas(canvases, REFERENCE, PAINTED)
         if not coder.decoding:
-            _load(canvases[TRUTH], frames[number], raster)
+            _move(canvases[TRUTH], frames[number], raster, np.bool_(False))
         tiles = names[number], names[reference], names[earlier]
         _code_tiles(coder, stream, guesses, canvases, shelf, tiles, raster)
         if coder.decoding:
-            _store(frames[number], canvases[PAINTED], raster)
+            _move(canvases[PAINTED], frames[number], raster, np.bool_(True))
         elif coder.position > len(stream):
             return
