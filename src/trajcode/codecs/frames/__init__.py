@@ -1,8 +1,8 @@
 """The codec of images: each distinct frame is coded once, as a drawing or as a photograph.
 
-`finding` and `distinct` turn columns of images into `Frames`. The encoder does so as the steps come,
-to join many pieces in little memory. `family` has the bytes of the columns that share frames: their
-`order`, and the frames themselves by one of the `methods`.
+`finding` and `distinct` turn columns of images into `Frames`. The encoder does so as steps come,
+to join many pieces in little memory. A `family` is the columns that share frames. Its bytes are the
+`order` of the frames, and the frames themselves by one of the `methods`.
 """
 
 import threading

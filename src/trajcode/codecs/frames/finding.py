@@ -16,7 +16,9 @@ from trajcode.columns import Array, Column, Stack, cached_runs
 # Smaller grids are better off as states, or as vectors.
 _LEAST_SIDE = 16
 _LEAST_FLAT_SIDE = 32
-_MOST_SLOTS = 256
+_MOST_SLOTS = 1 << 14
+# A longer axis before the height is time, and no stack of channels.
+_MOST_CHANNELS_FIRST = 12
 _SAMPLE_ROWS, _SAMPLE_BYTES = 48, 1 << 21
 # Channels that are coded together predict one another, so parting them must save this much.
 _WORTH_PARTING = 0.65
@@ -108,7 +110,9 @@ def split_frames(samples: Array, stack: Stack) -> Array:
 
 def _likeliest_stack(whole: Stack, samples: dict[str, Array]) -> Stack:
     """Frames have as many channels as they can, unless fewer make them repeat, as in a stack."""
-    before, height, width, after = whole.frame
+    _, height, width, after = whole.frame
+    *_, before, _, _ = (1, 1, 1, *[length for length in whole.shape if length > 1])
+    before = before if before <= _MOST_CHANNELS_FIRST else 1
     stacks = [
         whole._replace(frame=(first, height, width, last), beside=after // last)
         for channels in (3, 4, 2, 1)

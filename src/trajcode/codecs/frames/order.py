@@ -15,7 +15,7 @@ _AGE = np.dtype("<u4")
 _MOST_SUCCESSOR_BITS = 20
 # How the encoder looks for lags.
 _SAMPLE_CELLS, _TRIED_COPY_LAGS = 1 << 14, 4
-_COMPARED_FRAMES, _COMPARED_SAMPLES, _LEAST_REACH = 24, 1024, 32
+_COMPARED_FRAMES, _COMPARED_SAMPLES, _REACH = 24, 1024, 32
 # A sample is noisy, so a frame from further back must win by this factor.
 _CLEARLY_LIKER = 1.4
 
@@ -113,7 +113,8 @@ def _likest_lag(cells: Array, frames: Array, firsts: Array, slot: int, slots: in
         return 1
     own = own[len(own) // 4 :]
     own = own[:: -(-len(own) // _COMPARED_FRAMES)]
-    lags = np.arange(1, min(max(slots, _LEAST_REACH), own[0]) + 1)
+    lags = np.append(np.arange(1, _REACH + 1), slots)
+    lags = lags[lags <= own[0]]
     these, those = frames[cells[own, None]], frames[cells[own[:, None] - lags]]
     distances = (np.maximum(these, those) - np.minimum(these, those)).sum(axis=(0, 2))
     return int(lags[np.argmax(distances <= _CLEARLY_LIKER * distances.min())])
