@@ -1,7 +1,7 @@
 """Coding a stream of pieces and members into an archive."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +21,7 @@ from trajcode.formats.contents import Member, Piece
 from trajcode.formats.doubts import Doubts
 from trajcode.packing.compressors import pack_bytes
 from trajcode.parallel import map_all, read_ahead
-from trajcode.roles import checked_roles, find_roles
+from trajcode.roles import NamedRoles, Roles, checked_roles, find_roles
 from trajcode.stream_finding import StreamFinder
 
 # One route is chosen for at most this many steps.
@@ -33,10 +33,16 @@ class Encoder:
     """The bytes that it writes depend on the steps and settings, never on the number of threads."""
 
     def __init__(
-        self, sink: Sink, file_format: str, settings: Settings, roles: Mapping[str, str] | None
+        self,
+        sink: Sink,
+        file_format: str,
+        settings: Settings,
+        roles: NamedRoles | None,
+        exact_roles: bool = False,
     ) -> None:
+        """With `exact_roles`, the given roles are all that there are, and none is looked for."""
         self.sink, self._format, self._settings = sink, file_format, settings
-        self._named_roles = checked_roles(roles)
+        self._named_roles, self._exact_roles = checked_roles(roles), exact_roles
         self._streams = StreamFinder(roles, _LOG.warning)
         self._doubts, self._warned = Doubts(_LOG.warning), False
         #: The last step written, by which to tell whether the next begins an episode.
@@ -105,18 +111,24 @@ class Encoder:
 
     def _cut(self, piece: Piece) -> Iterator[Piece]:
         """The piece with all its roles, in parts if it is very long."""
+        steps = row_count(piece.columns)
+        count = max(-(-steps // _PIECE_STEPS), 1)
+        piece = replace(piece, roles=self._roles_of(piece))
+        for number in range(count):
+            yield _part(piece, number * steps // count, (number + 1) * steps // count)
+
+    def _roles_of(self, piece: Piece) -> Roles:
+        if self._exact_roles:
+            return dict(self._named_roles)
         named = self._named_roles
         hinted = {
             r: n for r, n in piece.roles.items() if r not in named and n not in named.values()
         }
         usable = [name for name in piece.columns if name[:1] != HIDDEN or name in hinted.values()]
-        roles, steps = find_roles(usable, {**hinted, **named}), row_count(piece.columns)
+        roles = find_roles(usable, {**hinted, **named})
         roles = self._streams.roles(piece.columns, roles)
         self._doubts.review(piece, roles)
-        count = max(-(-steps // _PIECE_STEPS), 1)
-        piece = replace(piece, roles=roles)
-        for number in range(count):
-            yield _part(piece, number * steps // count, (number + 1) * steps // count)
+        return roles
 
     def _write(self, piece: Piece) -> None:
         columns, roles, sink = piece.columns, piece.roles, self.sink

@@ -21,8 +21,11 @@ from trajcode.columns import (
     row_count,
 )
 from trajcode.container.schema import schema_of
+from trajcode.episodes import boundary_columns
 from trajcode.formats.contents import Piece
 from trajcode.packing.compressors import opaque
+from trajcode.roles import only_roles
+from trajcode.streams import stream_columns
 
 # Large frames may take more than a block's usual bytes, until there are this many of them.
 _ENOUGH_FRAMES = 4096
@@ -34,7 +37,10 @@ class HeldPiece:
 
     def __init__(self, first: Piece) -> None:
         """If the piece has no frames, nothing is taken and `rows` stays 0."""
-        families = list(find_families(first.columns))
+        # The encoder itself reads the values of flags and ids.
+        marks = {*boundary_columns(first.roles), *stream_columns(first.roles)}
+        marks -= set(only_roles(first.roles, ("state", "next_state")).values())
+        families = list(find_families({n: c for n, c in first.columns.items() if n not in marks}))
         self._families = [DistinctFrames(family) for family in families]
         self._last, self._schema = replace(first, columns={}), schema_of(first.columns, first.roles)
         self._parts: list[Columns] = []  # With codes in the place of frames.

@@ -5,7 +5,7 @@ import logging
 import multiprocessing.util
 import os
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -28,7 +28,7 @@ from trajcode.formats.contents import Member, Piece
 from trajcode.formats.registry import table_steps
 from trajcode.mdp.source import Model
 from trajcode.parallel import thread_count
-from trajcode.roles import Roles, checked_roles, find_roles, only_roles
+from trajcode.roles import NamedRoles, Roles, checked_roles, find_roles, only_roles
 
 
 class _Ending(NamedTuple):
@@ -53,7 +53,7 @@ class Writer:
         coder: str | None = None,
         embed: bool = True,
         threads: int | None = None,
-        roles: Mapping[str, str] | None = None,
+        roles: NamedRoles | None = None,
         fast: bool = False,
     ) -> None:
         self._process: int | None = None
