@@ -17,7 +17,8 @@ NamedRoles = Mapping[str, str | Sequence[str]]
 # Names are compared in lower case, without spaces or punctuation. Earlier ones win.
 _USUAL_NAMES = {
     "state": "state states obs observation observations s st stateid idstatefrom fromstate"
-    " currentstate observationstate o obsstate observationsstate ob obses obst statet",
+    " currentstate observationstate o obsstate observationsstate ob obses obst statet"
+    " statefeature statefeatures",
     "action": "action actions act acts a actionid idaction choice choices arm acs actiont",
     "reward": "reward rewards rew rews r nextreward payoff outcome gain rewardt",
     "next_state": "nextstate nextstates nextobs nextobservation nextobservations newobs newstate"

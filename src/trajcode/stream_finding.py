@@ -16,7 +16,7 @@ from trajcode.episodes import (
     episode_starts,
 )
 from trajcode.roles import (
-    STEP_ROLES,
+    LOG_ROLES,
     STREAM_ROLES,
     NamedRoles,
     Roles,
@@ -31,6 +31,7 @@ from trajcode.streams import (
     Shape,
     Table,
     has_each_step,
+    has_last_observation,
     has_streams,
     id_numbers,
     merged,
@@ -75,12 +76,14 @@ class StreamFinder:
         """Flags and rewards are one value a step, so more axes of theirs count more steps."""
         single = [roles[r] for r in (*FLAG_ROLES, "step_type", "reward") if r in roles]
         axes = row_shape(columns[single[0]]) if single else ()
-        others = list(only_roles(roles, STEP_ROLES).values())
-        if not axes or 0 in axes or ("state" not in roles and "action" not in roles):
-            return None
-        if not all(has_each_step(columns[name], axes) for name in others):
+        if not axes or 0 in axes:
             return None
         name, rows = single[0], row_count(columns)
+        others = [columns[n] for n in only_roles(roles, LOG_ROLES).values() if n != name]
+        alike = [has_each_step(c, axes) or has_last_observation(c, axes) for c in others]
+        # A reward of several objectives has an axis too, so all other columns must bear it out.
+        if not any(alike) or (name == roles.get("reward") and not all(alike)):
+            return None
         ends = _end_flags(columns, roles, axes)
         if _is_padded(columns, roles, ends):
             return roles
@@ -182,15 +185,19 @@ def _time_axis(columns: Table, roles: Roles, ends: Array) -> tuple[str, bool]:
     if min(rows, length) > 1 and ends[-1].all() != ends[:, -1].all():
         return "stream" if ends[-1].all() else "stream_row", True  # All end with the table.
     by_length = "stream_row" if length > max(rows, _MOST_USUAL_STREAMS * (rows < 3)) else "stream"
+    names = only_roles(roles, ("state", "next_state")).values()
+    if any(has_last_observation(columns[name], axes) for name in names):
+        return "stream_row", True
     if min(rows, length) < 2 or "state" not in roles:
         return by_length, False
+    if not all(has_each_step(columns[name], axes) for name in names):
+        return "stream", True  # Agents share the state of each time.
     values = sum(comparable(columns[n])[0, 0].size for n in role_parts(roles, "state"))
     side = max(math.isqrt(min(_SAMPLE_VALUES // max(values, 1), 1 << 14)), 2)
     high, wide = (
         min(rows, side * side // min(length, side)),
         min(length, side * side // min(rows, side)),
     )
-    names = only_roles(roles, ("state", "action", "next_state")).values()
     corner = {n: merged(expand(columns[n])[:high, :wide], (wide, *axes[1:])) for n in names}
     steps = np.arange(row_count(corner)).reshape(high, wide, -1)
     here = steps[:-1, :-1].ravel()
@@ -224,6 +231,8 @@ def roughness(columns: Table, roles: Roles, earlier: Array, later: Array) -> flo
 def _is_padded(columns: Table, roles: Roles, ends: Array) -> bool:
     """Whether each row is one episode, filled up with a constant state after its end."""
     if "state" not in roles or ends.ndim > 2 or ends.any(axis=1).mean() < 0.5:
+        return False
+    if row_shape(columns[roles["state"]])[:1] < ends.shape[1:]:
         return False
     padding = np.logical_or.accumulate(ends, axis=1)[:, :-3]
     # The step after the end may still show the last observation.

@@ -24,6 +24,7 @@ from trajcode.columns import (
     ColumnSpec,
     Frames,
     comparable,
+    expand,
     row_count,
     take_rows,
 )
@@ -65,6 +66,11 @@ def has_each_step(column: Column, axes: Shape) -> bool:
     return row_shape(column)[: len(axes)] == axes
 
 
+def has_last_observation(column: Column, axes: Shape) -> bool:
+    """Whether a column has one more value along the first of the axes, as observations may."""
+    return bool(axes) and has_each_step(column, (axes[0] + 1, *axes[1:]))
+
+
 def merged(column: Column, axes: Shape) -> Column:
     """A column with one row a step. A value for a whole row is repeated for each of its steps."""
     if not axes:
@@ -79,7 +85,11 @@ def merged(column: Column, axes: Shape) -> Column:
 def step_rows(columns: Table, roles: Roles, names: Iterable[str]) -> Columns:
     """Some columns with one row a step."""
     axes = steps_in_row(columns, roles)
-    return {name: merged(columns[name], axes) for name in names}
+    found = {name: columns[name] for name in names}
+    for name, column in found.items():
+        if "stream_row" in roles and has_last_observation(column, axes):
+            found[name] = expand(column)[:, :-1]
+    return {name: merged(column, axes) for name, column in found.items()}
 
 
 def stream_numbers(columns: Table, roles: Roles) -> Array:

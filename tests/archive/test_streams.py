@@ -17,6 +17,7 @@ from trajcode.columns import ColumnSpec, expand, take_rows
 from trajcode.container.catalog import Catalog
 from trajcode.container.groups import Group, unpack_groups
 from trajcode.container.schema import SchemaColumn
+from trajcode.mdp.labels import role_columns
 from trajcode.wire import Cursor
 
 SOURCE = tc.Source(MDP := tc.gridworld(4), tc.epsilon_greedy(tc.optimal_q(MDP), 0.3))
@@ -143,6 +144,22 @@ def test_logs_with_one_step_after_another_have_no_streams():
         assert not {"stream", "stream_row"} & set(tc.Reader(tc.encode(steps)).roles)
     mixed = arranged(sampled(), "in turn")
     assert "stream" not in tc.Reader(tc.encode(mixed, roles={"stream": ""})).roles
+
+
+def test_streams_may_keep_their_last_observations():
+    done = np.arange(8).reshape(2, 4) == 1
+    steps = {"obs": np.arange(10).reshape(2, 5), "action": np.ones((2, 4), int), "done": done}
+    reader = tc.Reader(tc.encode(steps))
+    assert [reader.episode(k)["obs"].tolist() for k in range(3)] == [[0, 1], [2, 3], [5, 6, 7, 8]]
+    assert role_columns(steps)["state"].tolist() == [0, 1, 2, 3, 5, 6, 7, 8]
+    assert_same_steps(reader.read(), steps)
+
+
+def test_agents_may_share_a_state():
+    done = np.array([[0, 0], [1, 0], [0, 0]], bool)
+    steps = {"state": np.arange(3), "action": np.arange(6).reshape(3, 2), "done": done}
+    episode = tc.Reader(tc.encode(steps)).episode(1)
+    assert (episode["state"].tolist(), episode["action"].tolist()) == ([0, 1, 2], [1, 3, 5])
 
 
 def test_an_episode_ends_where_the_next_environment_begins():

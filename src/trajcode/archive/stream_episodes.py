@@ -11,6 +11,7 @@ from trajcode.errors import InputError
 from trajcode.roles import Roles
 from trajcode.streams import (
     has_each_step,
+    has_last_observation,
     has_streams,
     steps_in_row,
     stream_columns,
@@ -24,6 +25,7 @@ class StreamEpisodes:
     def __init__(self, roles: Roles, read: Callable[[list[str]], Steps]) -> None:
         marks = read(list(dict.fromkeys([*stream_columns(roles), *boundary_columns(roles)])))
         self._axes = steps_in_row(marks, roles)
+        self._time_is_in_row = "stream_row" in roles
         self._order, starts = stream_episodes(marks, roles)
         edges = np.append(np.flatnonzero(starts), len(starts))
         by_first_step = np.argsort(self._order[edges[:-1]])
@@ -39,6 +41,8 @@ class StreamEpisodes:
         rows, row_of_step = np.unique(rows, return_inverse=True)
         steps = {}
         for name, column in take(rows).items():
+            if self._time_is_in_row and has_last_observation(column, self._axes):
+                column = column[:, :-1]
             if has_each_step(column, self._axes):
                 by_place = column.reshape(len(rows), width, *column.shape[1 + len(self._axes) :])
                 steps[name] = by_place[row_of_step, places]

@@ -8,7 +8,15 @@ import numpy as np
 
 from trajcode.codecs.seam import Offer, Request, Route, Settings
 from trajcode.codecs.streams.payload import MAX_STEPS, NUMBERS, StepRun, StreamsPayload, Turns
-from trajcode.columns import Columns, ColumnSpec, comparable, row_count, take_rows
+from trajcode.columns import (
+    Array,
+    Categorical,
+    Columns,
+    ColumnSpec,
+    comparable,
+    row_count,
+    take_rows,
+)
 from trajcode.episodes import changes
 from trajcode.parallel import map_all
 from trajcode.roles import Roles
@@ -43,26 +51,32 @@ def offer(request: Request) -> Offer | None:
         return None
 
     # A block depends on no other, so steps move only within their block.
-    turns, orders, numbers = {}, [], {}
+    turns, numbers = {}, {}
     for rows in blocks:
         marks = request.columns(stream_columns(roles), rows)
-        if found := _turns(marks, roles, axes):
-            order = found.order(width * (rows.stop - rows.start))
-        else:
+        turns[rows.start] = _turns(marks, roles, axes)
+        if turns[rows.start] is None:
             numbers[rows.start] = stream_numbers(marks, roles).astype(NUMBERS.dtype)
-            order = stream_order(numbers[rows.start])
-        turns[rows.start] = found
-        orders.append(order + width * rows.start)
+
+    def order(rows: slice) -> Array:
+        found, steps = turns[rows.start], width * (rows.stop - rows.start)
+        within = found.order(steps) if found else stream_order(numbers[rows.start])
+        return within + width * rows.start if rows.start else within
+
     moved = {name: merged(c, axes) for name, c in piece.items() if has_each_step(c, axes)}
     if not all(found and found.period == 1 for found in turns.values()):
-        moved = take_rows(moved, np.concatenate(orders))
+        places = np.concatenate(list(map(order, blocks)))
+        moved = {
+            name: column[places] if isinstance(column, Categorical) else column.take(places, axis=0)
+            for name, column in moved.items()
+        }
     route = _inner_route(request, moved, width)
     # Each run would number the values of a categorical column in its own way.
     is_categorical = any(ColumnSpec.of(*item).categorical for item in moved.items())
     cuts = [] if is_categorical else [rows.start for rows in route.blocks()]
 
     def encode(rows: slice, threads: int) -> bytes:
-        staying = {} if turns[rows.start] else {NUMBERS.name: numbers[rows.start]}
+        staying: Columns = {} if turns[rows.start] else {NUMBERS.name: numbers[rows.start]}
         staying |= request.columns([name for name in piece if name not in moved], rows)
         low, high = width * rows.start, width * rows.stop
         runs = list(itertools.pairwise([low, *(cut for cut in cuts if low < cut < high), high]))

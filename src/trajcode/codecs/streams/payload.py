@@ -28,9 +28,17 @@ class Turns(NamedTuple):
 
     def order(self, steps: int) -> Array:
         """The steps of one stream after another."""
+        if table := self.table(steps):
+            return np.arange(steps).reshape(table).swapaxes(1, 2).ravel()
         whole, rest = divmod(steps, self.span)
         spans = np.arange(whole)[:, None] * self.span + self._within(self.span if whole else 0)
         return np.concatenate([spans.ravel(), whole * self.span + self._within(rest)])
+
+    def table(self, steps: int) -> Shape | None:
+        """The numbers of spans, of rounds in each and of streams, if the steps fill them all."""
+        if steps % self.span or self.span % self.period:
+            return None
+        return steps // self.span, self.span // self.period, self.period
 
     def _within(self, steps: int) -> Array:
         rounds = -(-steps // self.period)

@@ -48,11 +48,9 @@ def read(path: Path, threads: int) -> Iterator[Piece | Member]:
         pools = Gatherer()
         yield from StepReader(file, layout, columns, found).read(pools) if columns else [Piece({})]
         for pool, values in pooled.items():
-            dtype = layout.pool_types.get(pool)
+            code = layout.pool_types.get(pool)
             for rows in (rows for value in values for rows in value):
-                yield from pools.add(
-                    pool, rows if dtype is None else widened(rows, np.dtype(dtype))
-                )
+                yield from pools.add(pool, widened(rows, np.dtype(code)) if code else rows)
             owners = [layout.episode_of.get(value.node.path) for value in values]
             if None not in owners and len(set(owners)) < len(layout.episodes):
                 yield from pools.add(f"{pool} (episodes)", np.array(owners))
