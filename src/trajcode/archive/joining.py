@@ -13,13 +13,14 @@ from trajcode.codecs.seam import Settings
 from trajcode.columns import HIDDEN, Array, ColumnSpec, Steps, row_count
 from trajcode.container.block import Block, Body
 from trajcode.container.index import Extent, Index
+from trajcode.container.schema import roles_of
 from trajcode.container.sink import Sink
 from trajcode.episodes import boundary_columns
 from trajcode.errors import InputError
 from trajcode.formats.contents import Piece, Progress
 from trajcode.formats.step_arrays import EPISODE_START
 from trajcode.optional_columns import PREFIX, later_columns
-from trajcode.roles import Roles, find_roles
+from trajcode.roles import Roles
 from trajcode.streams import has_streams
 
 Change = Callable[[Steps], Steps]
@@ -50,9 +51,10 @@ class Joiner:
         self._specs = _common_columns(readers)
         partial = any(reader.catalog.index.partial for reader in readers)
         self._sink = _EpisodeSink(file.write, index=Index(partial=partial))
-        # Where the columns alone would give other episodes, one more marks where each begins.
+        # Where hidden columns marked the episodes, a new column does.
         self._marks: str | None = None
-        if not all(self._shows_episodes(reader) for reader in readers if reader.n_episodes):
+        needed = [name for r in readers if len(r) for name in boundary_columns(r.roles)]
+        if not all(name in self._specs for name in needed):
             self._marks = EPISODE_START
             while self._marks in self._specs:
                 self._marks += "_"
@@ -77,7 +79,7 @@ class Joiner:
                 self._copy(reader, block)
             else:
                 pieces = self._pieces(reader.blocks(low, high), change)
-                self._encode(pieces, self._roles(reader), _is_fast(block.body), reader.threads)
+                self._encode(pieces, self._roles(block), _is_fast(block.body), reader.threads)
             if self._progress:
                 self._progress(self._sink.steps / max(self._total, 1))
 
@@ -93,13 +95,9 @@ class Joiner:
             self._encode([Piece(dict(empty))], {}, False, 1)
         self._sink.close()
 
-    def _roles(self, reader: Reader) -> Roles:
-        roles = {role: name for role, name in reader.roles.items() if name in self._specs}
+    def _roles(self, block: Block) -> Roles:
+        roles = {r: name for r, name in roles_of(block.body.schema).items() if name in self._specs}
         return roles | {"episode_start": self._marks} if self._marks else roles
-
-    def _shows_episodes(self, reader: Reader) -> bool:
-        found = find_roles(self._specs, self._roles(reader))
-        return boundary_columns(found) == boundary_columns(reader.roles)
 
     def _can_copy(self, block: Block) -> bool:
         body = block.body
@@ -126,7 +124,8 @@ class Joiner:
             yield Piece(dict(steps))
 
     def _encode(self, pieces: Iterable[Piece], roles: Roles, fast: bool, threads: int) -> None:
-        Encoder(self._sink, "arrays", Settings(threads=threads, fast=fast), roles).add(pieces)
+        settings = Settings(threads=threads, fast=fast)
+        Encoder(self._sink, "arrays", settings, roles, exact_roles=True).add(pieces)
 
 
 class _EpisodeSink(Sink):
