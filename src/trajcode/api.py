@@ -1,26 +1,30 @@
 """Users' tables and files in, archives out, and back."""
 
+import io
 import logging
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from trajcode.archive.encoder import Encoder
+from trajcode.archive.folders import encode_folder, restore_folder
 from trajcode.archive.reader import Reader
+from trajcode.archive.selection import ColumnNames, Selection
 from trajcode.atomic import atomic_output
 from trajcode.codecs.seam import Settings
 from trajcode.columns import Steps
 from trajcode.container.catalog import Archive
 from trajcode.container.sink import Sink
 from trajcode.errors import InputError
-from trajcode.formats.contents import Piece, Progress, with_progress
+from trajcode.formats.contents import Member, Piece, Progress, with_progress
+from trajcode.formats.output_names import PathLike, decoded_name, encoded_name, placed
 from trajcode.formats.registry import (
-    SUFFIXES,
+    FOLDER_FORMATS,
     format_named,
     format_of,
     load_format,
     read_steps,
+    suffix_format,
     table_columns,
     table_steps,
     write_steps,
@@ -29,8 +33,7 @@ from trajcode.mdp.estimation import estimate
 from trajcode.mdp.labels import role_columns
 from trajcode.mdp.source import Model, Source
 from trajcode.parallel import thread_count
-
-PathLike = str | os.PathLike[str]
+from trajcode.roles import NamedRoles
 
 _LOG = logging.getLogger("trajcode")
 _MOST_LISTED = 12
@@ -42,7 +45,7 @@ def encode(
     coder: str | None = None,
     embed: bool = True,
     threads: int | None = None,
-    roles: Mapping[str, str] | None = None,
+    roles: NamedRoles | None = None,
     fast: bool = False,
 ) -> bytes:
     """The bytes of a .trj file for a mapping of columns, or a pandas, Polars or Arrow table.
@@ -52,31 +55,39 @@ def encode(
     where the name does not tell. `fast=True` writes a larger file that is quick to read at random.
     """
     parts: list[bytes] = []
-    sink = Sink(parts.append)
     settings = Settings(source, coder, embed, thread_count(threads), fast)
-    Encoder(sink, "arrays", settings, roles).add([Piece(table_columns(steps))])
-    sink.close()
+    _write(parts.append, "arrays", [Piece(table_columns(steps))], settings, roles)
     return b"".join(parts)
 
 
-def decode(data: Archive, source: Model | None = None, threads: int | None = None) -> Steps:
-    """The steps that were encoded, with the same names, order, dtypes, shapes and bits."""
+def decode(
+    data: Archive,
+    source: Model | None = None,
+    threads: int | None = None,
+    columns: ColumnNames = None,
+) -> Steps:
+    """The steps that were encoded, with the same names, order, dtypes, shapes and bits.
+
+    `data` is an archive's bytes, its path, or a file that is open for reading bytes. `source` is
+    the model of a detached file. `columns` names the columns to give, if not all.
+    """
     reader = Reader(data, source, threads)
     reader.catalog.require_closed()
-    return reader.read()
+    return reader.read(columns=columns)
 
 
-def fit(steps: Any, roles: Mapping[str, str] | None = None) -> Source:
+def fit(steps: Any, roles: NamedRoles | None = None) -> Source:
     """The source under which a log is likeliest, with the log's own labels."""
     return estimate(role_columns(table_steps(steps), roles, one_state=True))
 
 
-def load_steps(path: PathLike, source: Model | None = None) -> Steps:
-    """The steps of a log in any known format, or of a .trj file."""
+def load_steps(path: PathLike, source: Model | None = None, columns: ColumnNames = None) -> Steps:
+    """The steps of a log in any known format, of a folder, or of a .trj file."""
     path = Path(path)
     if path.suffix.lower() == ".trj":
-        return decode(path, source)
-    return read_steps(path, thread_count(None), _LOG.warning)
+        return decode(path, source, columns=columns)
+    steps = read_steps(path, thread_count(None), _LOG.warning)
+    return Selection(columns).pick(steps, steps)
 
 
 def encode_file(
@@ -86,26 +97,33 @@ def encode_file(
     coder: str | None = None,
     embed: bool = True,
     threads: int | None = None,
-    roles: Mapping[str, str] | None = None,
+    roles: NamedRoles | None = None,
     force: bool = False,
     progress: Progress | None = None,
     fast: bool = False,
     other_inputs: Sequence[Path] = (),
+    format: str | None = None,
 ) -> Path:
-    """Encode a log file or a Minari folder, by default to its name plus .trj. Gives the output.
+    """Encode a log file or a folder, by default to its name plus .trj. Gives the output's path.
 
-    The output never replaces one of the `other_inputs`, such as a model's file, and is as private.
+    `format`, such as "csv", stands in for the file's suffix. `force` replaces an output that
+    exists, and `progress` is called with the fraction that is done. The output never replaces one
+    of the `other_inputs`, such as a model's file, and is as private. The rest is as in `encode`.
     """
     path = Path(path)
-    file_format = format_of(path)
-    named = path if path.name not in ("", "..") else path.resolve()
-    output = _placed(output, named.with_name(f"{named.name}.trj"))
+    file_format, output = format_of(path, format), placed(output, encoded_name(path))
     settings = Settings(source, coder, embed, thread_count(threads), fast)
     with atomic_output(output, force, [path, *other_inputs]) as scratch, scratch.open("wb") as file:
-        sink = Sink(file.write)
-        contents = load_format(file_format).read(path, settings.threads)
-        Encoder(sink, file_format, settings, roles).add(contents, progress)
-        sink.close()
+        module = load_format(file_format)
+        if file_format == "folder":
+            encode_folder(path, sink := Sink(file.write), settings, roles, progress)
+            sink.close()
+        else:
+            contents = module.read(path, settings.threads)
+            _write(file.write, file_format, contents, settings, roles, progress)
+        # Describing the columns of a short file can cost more than its text. Options need them.
+        if hasattr(module, "read_as_text") and not (source or coder or roles or fast):
+            _keep_smaller(file, file_format, module.read_as_text(path), settings)
     return output
 
 
@@ -133,9 +151,11 @@ def decode_file(
         raise InputError(f"episodes must be a range such as slice(10, 20), not {episodes!r}")
     restorable = episodes is None and not reader.catalog.index.partial and reader.format != "arrays"
     path = Path(path)
-    output = _placed(output, _decoded_name(path, reader.format, restorable, episodes))
+    output = placed(output, decoded_name(path, reader.format, restorable, episodes))
     # A name with no suffix means the original format, as does any name for a folder.
-    telling = output.suffix.lower() in SUFFIXES if reader.format == "minari" else output.suffix
+    telling = output.suffix
+    if reader.format in FOLDER_FORMATS:  # A folder may be called `run.csv`, and comes back so.
+        telling = suffix_format(output) and output.name != path.stem
     file_format = format_named(output) if telling or not restorable else reader.format
     start, stop = 0, reader.n_steps
     if episodes is not None:
@@ -143,8 +163,10 @@ def decode_file(
         if start == stop:
             raise InputError(f"no episodes are in that range; {path} has {reader.n_episodes:,}")
     module, unconverted = load_format(file_format), file_format == reader.format
-    with atomic_output(output, force, [path, *other_inputs]) as scratch:
-        if restorable and unconverted:
+    with atomic_output(output, force, [path, *other_inputs], file_format == "folder") as scratch:
+        if file_format == "folder":
+            restore_folder(scratch, reader, threads, progress)
+        elif restorable and unconverted:
             pieces = with_progress(reader.pieces(), stop, progress)
             module.restore(scratch, pieces, reader.members(layout=True), threads)
         elif unconverted and hasattr(module, "excerpt") and not reader.catalog.index.partial:
@@ -159,6 +181,28 @@ def decode_file(
     return output
 
 
+def _write(
+    write: Callable[[bytes], object],
+    file_format: str,
+    contents: Iterable[Piece | Member],
+    settings: Settings,
+    roles: NamedRoles | None = None,
+    progress: Progress | None = None,
+) -> None:
+    sink = Sink(write)
+    Encoder(sink, file_format, settings, roles).add(contents, progress)
+    sink.close()
+
+
+def _keep_smaller(file: BinaryIO, file_format: str, piece: Piece | None, settings: Settings) -> None:
+    """Replace the archive that was just written by one of this piece, if that is smaller."""
+    if piece is not None:
+        _write((other := io.BytesIO()).write, file_format, [piece], settings)
+        if other.tell() < file.tell():
+            file.seek(0)
+            file.truncate(file.write(other.getvalue()))
+
+
 def _listed(members: Iterable[str]) -> str:
     """Some names and a count of the rest. Attributes come last, as they matter least."""
     names = sorted(
@@ -166,24 +210,3 @@ def _listed(members: Iterable[str]) -> str:
     )
     more = len(names) - _MOST_LISTED
     return ", ".join(names[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
-
-
-def _placed(output: PathLike | None, default: Path) -> Path:
-    """Where output goes. In a folder that exists, it has its default name."""
-    if output is None:
-        return default
-    if Path(output).is_dir() or os.fspath(output).endswith(os.sep):
-        return Path(output, default.name)
-    return Path(output)
-
-
-def _decoded_name(path: Path, file_format: str, restorable: bool, episodes: slice | None) -> Path:
-    """The archive's name without .trj, and with a suffix if that leaves it without a known one."""
-    bare = path.with_suffix("") if path.suffix.lower() == ".trj" else path.with_suffix(".decoded")
-    if bare.suffix.lower() not in SUFFIXES and not (file_format == "minari" and restorable):
-        suffix = "npz" if file_format in ("arrays", "minari") else file_format
-        bare = bare.with_name(f"{bare.name}.{suffix}")
-    if episodes is None:
-        return bare
-    # A part never takes the name of the whole.
-    return bare.with_stem(f"{bare.stem}.episodes-{episodes.start or 0}-{episodes.stop or 'end'}")

@@ -2,11 +2,13 @@
 
 import contextlib
 import errno
+import itertools
 import os
 import re
 import stat
 import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from trajcode.errors import InputError
@@ -15,7 +17,8 @@ _DISK_FAULTS = (
     errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EACCES, errno.EPERM, errno.EROFS,
     errno.EMFILE, errno.ENFILE, errno.ESTALE,
 )  # fmt: skip
-_OWNER, _GROUP = 0o700, 0o070
+_OWNER, _GROUP, _OTHERS = 0o700, 0o070, 0o007
+_SYNCS_AT_ONCE = 16
 
 
 def refuse_output(path: Path, force: bool, inputs: Sequence[Path] = ()) -> None:
@@ -38,10 +41,13 @@ def refuse_output(path: Path, force: bool, inputs: Sequence[Path] = ()) -> None:
 
 
 @contextlib.contextmanager
-def atomic_output(path: Path, force: bool = False, inputs: Sequence[Path] = ()) -> Iterator[Path]:
+def atomic_output(
+    path: Path, force: bool = False, inputs: Sequence[Path] = (), own_modes: bool = False
+) -> Iterator[Path]:
     """Yield a scratch path of the same name, for a file or folder, then move it into place.
 
-    Others get no more access to the output than they have to every one of its `inputs`.
+    Others get no more access to the output than they have to every one of its `inputs`. With
+    `own_modes`, the entries of a folder keep the permissions of those who cannot enter it.
     """
     refuse_output(path, force, inputs)
     with tempfile.TemporaryDirectory(prefix=".trajcode-partial-", dir=path.parent) as folder:
@@ -52,19 +58,47 @@ def atomic_output(path: Path, force: bool = False, inputs: Sequence[Path] = ()) 
             if (number := _disk_fault(error, Path(folder))) is None:
                 raise
             raise OSError(number, os.strerror(number), str(path)) from error
-        allowed = _shared_access(inputs, scratch.stat().st_gid)
-        for entry, status in _tree(scratch):
-            if stat.S_ISREG(status.st_mode):
-                with entry.open("rb+") as stream:
-                    os.fsync(stream.fileno())
-            else:
-                sync_folder(entry)
-            if stat.S_IMODE(status.st_mode) & ~allowed & 0o777:
-                with contextlib.suppress(OSError):  # Some mounts set every mode themselves.
-                    entry.chmod(status.st_mode & allowed)
+        _settle(scratch, _shared_access(inputs, scratch.stat().st_gid), own_modes)
         refuse_output(path, force)
-        scratch.replace(path)
+        _move(scratch, path)
     sync_folder(path.parent)
+
+
+def _settle(root: Path, allowed: int, own_modes: bool) -> None:
+    """Put a file or a folder on the disk, with no permissions but those allowed."""
+    entrants = root.stat().st_mode & allowed
+    shut_out = sum(bits for bits in (_GROUP, _OTHERS) if own_modes and not entrants & bits & 0o111)
+
+    def settle(found: tuple[Path, os.stat_result]) -> None:
+        entry, status = found
+        if stat.S_ISREG(status.st_mode):
+            with entry.open("rb+" if status.st_mode & stat.S_IWUSR else "rb") as stream:
+                os.fsync(stream.fileno())
+        else:
+            sync_folder(entry)
+        kept = allowed if entry == root else allowed | shut_out
+        if stat.S_IMODE(status.st_mode) & ~kept & 0o777:
+            with contextlib.suppress(OSError):  # Some mounts set every mode themselves.
+                entry.chmod(status.st_mode & kept)
+
+    if not root.is_dir():
+        settle((root, root.stat()))
+        return
+    # A disk serves many waiting requests with one flush.
+    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+        tree = _tree(root)
+        while some := list(itertools.islice(tree, 64 * _SYNCS_AT_ONCE)):
+            list(pool.map(settle, some))
+
+
+def _move(scratch: Path, path: Path) -> None:
+    mode = scratch.stat().st_mode
+    locked = stat.S_ISDIR(mode) and not mode & stat.S_IWUSR  # Such a folder cannot be moved.
+    if locked:
+        scratch.chmod(mode | stat.S_IWUSR)
+    scratch.replace(path)
+    if locked:
+        path.chmod(mode)
 
 
 def sync_folder(folder: Path) -> None:

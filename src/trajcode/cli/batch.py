@@ -18,6 +18,8 @@ Report = dict[str, Any]
 FileJob = Callable[[Path, Path | None, Callable[[float], None] | None], Report]
 
 STANDARD_OUTPUT = Path("-")
+STANDARD_INPUT = Path("-")
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
 class Batch(NamedTuple):
@@ -58,6 +60,18 @@ def to_standard_output() -> Iterator[Path]:
                 raise InputError("a folder cannot go to standard output")
             with path.open("rb") as file:
                 shutil.copyfileobj(file, sys.stdout.buffer)
+
+
+@contextmanager
+def from_standard_input(suffix: str) -> Iterator[Path]:
+    """Yield a copy of standard input as a file, since most formats are not read front to back."""
+    with tempfile.TemporaryDirectory() as folder:
+        gzipped = (top := sys.stdin.buffer.read(2)) == _GZIP_MAGIC
+        path = Path(folder, f"stdin.{suffix}" + ".gz" * gzipped)
+        with path.open("wb") as file:
+            file.write(top)
+            shutil.copyfileobj(sys.stdin.buffer, file)
+        yield path
 
 
 def _output(batch: Batch) -> AbstractContextManager[Path | None]:

@@ -1,14 +1,17 @@
 """trajcode encode"""
 
 import functools
+import itertools
+import stat
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from trajcode.cli import options
-from trajcode.cli.batch import Batch, Report, run_batch
+from trajcode.cli.batch import STANDARD_INPUT, Batch, Report, from_standard_input, run_batch
 
 if TYPE_CHECKING:
     from trajcode.cli.model_argument import ModelChoice
@@ -18,6 +21,11 @@ if TYPE_CHECKING:
 @click.argument("files", nargs=-1, required=True, type=options.PATH)
 @click.option(
     "-o", "--output", type=options.PATH, help="A file, a folder, or - for standard output."
+)
+@click.option(
+    "--format",
+    type=click.Choice(["csv", "tsv", "jsonl", "npy", "npz", "parquet", "hdf5", "zarr"]),
+    help="The format of standard input, or of files whose suffix does not tell.",
 )
 @click.option("--model", metavar="MODEL", help="A model file, a built-in name or a Gymnasium id.")
 @options.policy
@@ -47,8 +55,8 @@ def command(
 ) -> None:
     """Compress logs: run.csv becomes run.csv.trj.
 
-    FILES are .csv, .tsv, .npz, .parquet or HDF5 files, or Minari folders. With no model, one is
-    learned from each.
+    FILES are CSV, TSV, JSON Lines, NumPy, Parquet, HDF5 or Zarr files, or - for standard input.
+    A folder becomes one archive. With no model, one is learned from each.
     """
     from trajcode.cli.model_argument import ModelChoice, input_files, model_file
 
@@ -62,6 +70,10 @@ def command(
     choice = ModelChoice.of(model, policy, discount) if model else None
     settings |= {"embed": not detach, "other_inputs": input_files(model, policy)}
     job = functools.partial(_encode, choice, settings)
+    if STANDARD_INPUT in files and not (settings["format"] and output and len(files) == 1):
+        raise click.UsageError("standard input (-) takes --format and -o, and no other file")
+    if STANDARD_INPUT in files and scheduler:
+        raise click.UsageError("a cluster cannot read standard input")
     run_batch(Batch(files, output, scheduler, as_json), job, _tell)
 
 
@@ -75,10 +87,13 @@ def _encode(
     from trajcode.api import encode_file
     from trajcode.archive.summary import info
 
-    output = encode_file(
-        path, output, model.open() if model else None, progress=advance, **settings
-    )
-    size = sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
+    piped = path == STANDARD_INPUT
+    with from_standard_input(settings["format"]) if piped else nullcontext(path) as path:
+        output = encode_file(
+            path, output, model.open() if model else None, progress=advance, **settings
+        )
+        inside = (file.lstat() for file in path.rglob("*"))
+        size = sum(s.st_size for s in itertools.chain([path.stat()], inside) if stat.S_ISREG(s.st_mode))
     return {"output": str(output), "input_bytes": size, **vars(info(output))}
 
 

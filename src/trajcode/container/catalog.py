@@ -9,9 +9,6 @@ from trajcode.container.records import BLOCK, MEMBER, MODEL, Storage
 from trajcode.container.records import Archive as Archive
 from trajcode.errors import CorruptError
 
-# So much of a member's record holds its name, however long.
-_HEAD_BYTES = 1 << 18
-
 
 class Catalog:
     def __init__(self, archive: Archive) -> None:
@@ -49,14 +46,6 @@ class Catalog:
 
     def member_parts(self) -> Iterator[Part]:
         return (Part.unpack(self.payload(e)) for e in self.index.entries if e.kind == MEMBER)
-
-    def member_heads(self) -> Iterator[tuple[Part, Entry]]:
-        """The parts without their content. A large one is checked only when `payload` reads it."""
-        for entry in self.index.entries:
-            if entry.kind == MEMBER:
-                large = entry.size > _HEAD_BYTES
-                top = self.storage.peek(entry.offset, _HEAD_BYTES) if large else self.payload(entry)
-                yield Part.unpack(top)._replace(content=b""), entry
 
 
 def describe(entry: Entry) -> str:

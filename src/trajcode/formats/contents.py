@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from trajcode.columns import Array, Columns, Steps, row_count
-from trajcode.roles import Roles
+from trajcode.columns import HIDDEN, Array, Columns, Steps, row_count
+from trajcode.roles import Roles, find_roles
 
 
 @dataclass
@@ -25,6 +25,13 @@ class Piece:
     # user should be told of it.
     lines: Array | range | None = None
     doubts: dict[str, str] = field(default_factory=dict)
+
+
+def roles_in(piece: Piece, named: Mapping[str, str]) -> Roles:
+    """All the piece's roles. Those that a user named come before those that its format gave."""
+    hinted = {r: n for r, n in piece.roles.items() if r not in named and n not in named.values()}
+    usable = [name for name in piece.columns if name[:1] != HIDDEN or name in hinted.values()]
+    return find_roles(usable, {**hinted, **named})
 
 
 @dataclass

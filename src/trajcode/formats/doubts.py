@@ -4,10 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from trajcode.columns import row_count
+from trajcode.columns import HIDDEN, row_count
 from trajcode.episodes import FLAG_ROLES, unclear_flags
 from trajcode.formats.contents import Piece
 from trajcode.roles import Roles
+
+#: In `Piece.doubts`, the key of a sentence that concerns no one column.
+WHOLE_FILE = HIDDEN
 
 
 class Doubts:
@@ -36,4 +39,4 @@ class Doubts:
     def _say(self, name: str, problem: str) -> None:
         if name not in self._named:
             self._named.add(name)
-            self._warn(f"Column {name!r} {problem}.")
+            self._warn(f"{problem}." if name == WHOLE_FILE else f"Column {name!r} {problem}.")

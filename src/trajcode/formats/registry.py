@@ -1,49 +1,91 @@
 """The formats of users' logs, by name and by suffix."""
 
 import importlib
+import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, cast
 
 from trajcode.columns import Columns, Steps, as_columns, concatenate, expand
 from trajcode.errors import InputError
-from trajcode.formats.contents import Format, Members, Piece
+from trajcode.formats.contents import Format, Members, Piece, roles_in
 from trajcode.formats.doubts import Doubts
+from trajcode.formats.text_files import inner_suffix, is_gzipped
 from trajcode.nesting import flattened
-from trajcode.roles import find_roles
 
-_MODULES = {"csv": "delimited", "tsv": "delimited"}
+_MODULES = {"csv": "delimited", "tsv": "delimited", "npy": "single_array", "zarr": "zarr_store"}
 SUFFIXES = {
     ".csv": "csv",
     ".tsv": "tsv",
     ".tab": "tsv",
     ".txt": "csv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".npy": "npy",
     ".npz": "npz",
     ".parquet": "parquet",
     ".pq": "parquet",
     ".h5": "hdf5",
     ".hdf5": "hdf5",
+    ".zarr": "zarr",
 }
+#: These come back byte for byte, and may be gzipped.
+TEXT_FORMATS = ("csv", "tsv", "jsonl")
+#: These come back as a folder, whatever its name.
+FOLDER_FORMATS = ("minari", "folder", "zarr")
+_ZARR_ROOTS = ("zarr.json", ".zgroup", ".zarray")
+_MINARI_STORAGE = re.compile(rb'"data_format":\s*"(hdf5|arrow|parquet)"')
+_MINARI_METADATA_BYTES = 1 << 26
 
 
 def load_format(name: str) -> Format:
     return cast(Format, importlib.import_module(f"trajcode.formats.{_MODULES.get(name, name)}"))
 
 
-def format_of(path: Path) -> str:
-    """The format of a file or folder that exists. A folder is a Minari dataset."""
+def format_of(path: Path, named: str | None = None) -> str:
+    """The format of a file or folder that exists. A user may have `named` that of a file."""
     if not path.exists():
         raise InputError(f"{path}: no such file")
-    return "minari" if path.is_dir() else format_named(path)
+    if path.is_dir():
+        if named is not None:
+            raise InputError(f"{path} is a folder, whose files are known by their suffixes")
+        return "zarr" if is_zarr(path) else "minari" if _is_minari(path) else "folder"
+    if named is not None and f".{named}" not in SUFFIXES:
+        known = ", ".join(dict.fromkeys(SUFFIXES.values()))
+        raise InputError(f"{named!r} is not a format; the formats are {known}")
+    return format_named(path) if named is None else SUFFIXES[f".{named}"]
 
 
 def format_named(path: Path) -> str:
     """The format that a path's suffix stands for."""
-    if path.suffix.lower() not in SUFFIXES:
+    if (file_format := suffix_format(path)) is None:
         raise InputError(
-            f"{path}: unknown format; the known ones are {', '.join(SUFFIXES)} and Minari folders"
+            f"{path}: unknown format; the known ones are {', '.join(SUFFIXES)}, .zarr.zip, text "
+            "files with .gz added, and folders"
         )
-    return SUFFIXES[path.suffix.lower()]
+    return file_format
+
+
+def suffix_format(path: Path) -> str | None:
+    if path.name.lower().endswith(".zarr.zip"):
+        return "zarr"
+    file_format = SUFFIXES.get(inner_suffix(path))
+    return file_format if file_format in TEXT_FORMATS or not is_gzipped(path) else None
+
+
+def is_zarr(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _ZARR_ROOTS)
+
+
+def _is_minari(folder: Path) -> bool:
+    """Other tools write a metadata.json too, but not Minari's storage beside it."""
+    for data in (folder / "data", folder):
+        if (metadata := data / "metadata.json").is_file() and not metadata.is_symlink():
+            with metadata.open("rb") as file:
+                described = _MINARI_STORAGE.search(file.read(_MINARI_METADATA_BYTES))
+            if described or (data / "main_data.hdf5").is_file():
+                return True
+    return False
 
 
 def step_view(
@@ -65,7 +107,7 @@ def read_steps(path: Path, threads: int = 1, warn: Callable[[str], None] | None 
     if warn:
         doubts = Doubts(warn)
         for piece in pieces:
-            doubts.review(piece, find_roles(piece.columns, piece.roles))
+            doubts.review(piece, roles_in(piece, {}))
     view = step_view(file_format, members, lambda: pieces if len(pieces) > 1 else [])
     return concatenate([view(pieces.pop(0)) for _ in range(len(pieces))])
 

@@ -20,7 +20,7 @@ from trajcode.formats.arrow.opaque import pack_arrays, unpack_arrays
 from trajcode.formats.arrow.plan import FieldNode, held_as, plan, storage_type, unwrapped
 from trajcode.formats.contents import Piece
 from trajcode.formats.failures import rebuilding
-from trajcode.formats.step_arrays import nested_roles, plain
+from trajcode.formats.step_arrays import plain
 
 _NULL = HIDDEN + "?"
 _OPAQUE = HIDDEN + "!"
@@ -36,7 +36,7 @@ def to_piece(nodes: list[FieldNode], table: pa.Table) -> Piece:
     parts = _Parts()
     for node, column in zip(nodes, table.columns, strict=True):
         _split(node, whole(column), (len(table),), parts)
-    return Piece(parts.columns, pack_arrays(parts.arrays), nested_roles(parts.columns))
+    return Piece(parts.columns, pack_arrays(parts.arrays))
 
 
 def _split(node: FieldNode, array: pa.Array, shape: tuple[int, ...], parts: _Parts) -> None:

@@ -1,19 +1,20 @@
 """CSV and TSV logs, which come back byte for byte."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from trajcode.columns import Steps
-from trajcode.errors import CorruptError
 from trajcode.formats.contents import Members, Piece
 from trajcode.formats.delimited.column_types import view
 from trajcode.formats.delimited.layout import unpack
-from trajcode.formats.delimited.reading import read
+from trajcode.formats.delimited.reading import read, read_stream, shape_of
 from trajcode.formats.delimited.rendering import render
 from trajcode.formats.delimited.values import true_values
 from trajcode.formats.delimited.writing import write
+from trajcode.formats.text_files import in_encoding, write_text
+from trajcode.wire import Buffer
 
-__all__ = ["read", "restore", "steps", "view", "write"]
+__all__ = ["read", "read_stream", "restore", "shape_of", "steps", "texts", "view", "write"]
 
 
 def steps(piece: Piece) -> Steps:
@@ -24,14 +25,9 @@ def steps(piece: Piece) -> Steps:
 
 def restore(path: Path, pieces: Iterable[Piece], members: Members, threads: int) -> None:
     """Write the text that the pieces were read from."""
-    with path.open("wb") as file:
-        for table in map(unpack, pieces):
-            for part in render(table, threads):
-                file.write(part if table.encoding == "utf-8" else _converted(part, table.encoding))
+    write_text(path, texts(pieces, threads))
 
 
-def _converted(text: memoryview, encoding: str) -> bytes:
-    try:
-        return str(text, "utf-8", "surrogatepass").encode(encoding, "surrogatepass")
-    except UnicodeError:
-        raise CorruptError("the data is damaged: its text is not Unicode") from None
+def texts(pieces: Iterable[Piece], threads: int) -> Iterator[Buffer]:
+    for table in map(unpack, pieces):
+        yield from (in_encoding(part, table.encoding) for part in render(table, threads))

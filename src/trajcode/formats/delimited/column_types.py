@@ -14,7 +14,7 @@ from trajcode.formats.delimited.values import cell_texts, true_values
 from trajcode.formats.failures import rebuilding
 
 _MEMBER = HIDDEN + "readings"
-_TEXT = "text"
+TEXT = "text"
 _NUMBERS = ("bool", "int64", "uint64", "float64")
 
 
@@ -43,6 +43,13 @@ class Readings:
             if len(field.column):
                 self._seen.setdefault(name, set()).add(_look_at(field, table))
 
+    def add_missing(self, name: str) -> None:
+        """Note that some piece lacks values of this column."""
+        self._seen[name].add(_Seen(Reading("float64"), all_missing=True))
+
+    def type_of(self, name: str) -> str:
+        return _common(self._seen[name]).type
+
     def settled(self) -> dict[str, Reading]:
         return {
             name: _common(seen)
@@ -68,17 +75,17 @@ def view(members: Members, pieces: Callable[[], Iterable[Piece]]) -> Callable[[P
 
     def steps(piece: Piece) -> Steps:
         table = unpack(piece)
-        return {name: _read(f, table, settled.get(name)) for name, f in table.fields.items()}
+        return {name: read_as(f, table, settled.get(name)) for name, f in table.fields.items()}
 
     return steps
 
 
 def _look_at(field: Field, table: SpelledTable) -> _Seen:
     if isinstance(field.column, Categorical) or field.in_text:
-        return _Seen(Reading(_TEXT))
+        return _Seen(Reading(TEXT))
     values = true_values(field, table)
     if values.dtype.kind in "UT":
-        return _Seen(Reading(_TEXT))
+        return _Seen(Reading(TEXT))
     reading, low, high = Reading(values.dtype.name, values.shape[1:]), values.min(), values.max()
     if values.dtype.kind == "f":
         return _Seen(reading, all_missing=bool(np.isnan(low) and np.isnan(values).all()))
@@ -90,19 +97,20 @@ def _common(seen: set[_Seen]) -> Reading:
     """The narrowest reading that holds every value exactly."""
     types = {one.reading.type for one in seen}
     shapes = {one.reading.shape for one in seen if not one.all_missing} or {()}
-    if _TEXT in types or len(shapes) > 1:
-        return Reading(_TEXT)
+    if TEXT in types or len(shapes) > 1:
+        return Reading(TEXT)
     widest = max(types, key=_NUMBERS.index)
     rounded = widest == "float64" and not all(one.exact_as_float for one in seen)
     wrapped = widest == "uint64" and any(one.negative for one in seen)
-    return Reading(_TEXT) if rounded or wrapped else Reading(widest, shapes.pop())
+    return Reading(TEXT) if rounded or wrapped else Reading(widest, shapes.pop())
 
 
-def _read(field: Field, table: SpelledTable, reading: Reading | None) -> Array:
-    if reading is not None and reading.type == _TEXT and not isinstance(field.column, Categorical):
+def read_as(field: Field, table: SpelledTable, reading: Reading | None) -> Array:
+    """The field's values in the reading that was settled for its file, if one was."""
+    if reading is not None and reading.type == TEXT and not isinstance(field.column, Categorical):
         return cell_texts(field, table)
     values = true_values(field, table)
-    if reading is None or reading.type == _TEXT:
+    if reading is None or reading.type == TEXT:
         return values
     sound = reading.type in _NUMBERS and values.dtype.kind in "biuf" and len(reading.shape) < 2
     expect(

@@ -26,6 +26,7 @@ from trajcode.formats.delimited.values import categorical, list_length, meaning,
 
 _SAMPLE = 128
 _FEW_VALUES = 64
+_FLAG_VALUES = 4  # A blank among flags must never repeat the flag above it, however few the rows.
 _NUMBER = re.compile(rb"-?\d+")
 # Text is taken apart if it has this many different values of this length, which labels seldom do.
 _MANY_TEXTS, _LONG_TEXT = 256, 12
@@ -49,6 +50,25 @@ def read_field(cells: Texts, separator: int, marks: int) -> Field:
     if length and length * len(codes) <= 2 * (cells.ends - cells.starts)[codes].sum():
         return _lists(cells, cores, codes, length, in_text)
     return _texts(cells, cores, quoted, codes, separator)
+
+
+def read_tokens(cells: Texts, shape: tuple[int, ...], textual: bool) -> Field:
+    """As `read_field` for JSON's values, which have no padding and say what type they are.
+
+    An empty cell is an absent value. A string is kept with its escapes.
+    """
+    firsts, codes = cells.distinct(exact=False)
+    cells, codes = cells[firsts] if len(firsts) < len(cells) else cells, codes.reshape(shape)
+    initials = np.where(cells.ends > cells.starts, cells.pool[cells.starts], 0)
+    if textual:
+        quoted = initials == ord('"')
+        cores = Texts(cells.pool, cells.starts + quoted, cells.ends - quoted)
+        words, latin = words_of(cores, np.zeros(len(cores), bool))
+        styles, column = [Style(), Style(latin=1)], categorical(words)[codes]
+        return _field(column, cells, cores, styles, latin.astype(np.int32), codes)
+    if len(cells) <= 4 and {*b"tf"} & {*initials.tolist()} and {*initials.tolist()} <= {*b"tfn\0"}:
+        return _flags(cells, cells, codes)
+    return _numbers(cells, cells, codes, POINT)
 
 
 def _type_of(sample: Texts, marks: int) -> type:
@@ -94,7 +114,7 @@ def _numbers(cells: Texts, cores: Texts, codes: Array, marks: int) -> Field:
     readable = kinds == INTEGER if whole else kinds != OTHER
     styles, chosen = fit_styles(cores, values, readable.reshape(-1, *codes.shape[1:] or [1]))
     literal = chosen == 0
-    if literal.any() and len(values) <= min(_FEW_VALUES, codes.size // 8):
+    if literal.any() and len(values) <= min(_FEW_VALUES, max(codes.size // 8, _FLAG_VALUES)):
         # With a value of its own, a literal is one more symbol, and its spelling follows from it.
         least = max(int(integers.min(initial=0)), 1 - 2**63)
         values[literal] = least - 1 if whole else np.nan

@@ -1,18 +1,16 @@
 """A file as pieces, each confirmed to give its text back."""
 
-import codecs
 import io
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from trajcode.columns import BLOCK_BYTES, MAX_BLOCK_STEPS, Array
-from trajcode.errors import TrajcodeError
+from trajcode.errors import InputError, TrajcodeError
 from trajcode.formats.contents import Member, Piece
 from trajcode.formats.delimited.cells import Lines, cores_of, split
 from trajcode.formats.delimited.column_types import Readings
@@ -23,13 +21,14 @@ from trajcode.formats.delimited.layout import Field, SpelledTable, pack, unpack
 from trajcode.formats.delimited.rendering import render
 from trajcode.formats.delimited.texts import SLACK, Texts
 from trajcode.formats.delimited.words import WordCount
+from trajcode.formats.text_files import UTF16, TextShape, character_start, read_text
 from trajcode.parallel import ordered_map
 from trajcode.roles import find_roles
 
 #: The most text in a piece, and so the longest row.
 TEXT_BYTES = 40 << 20
 
-_UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_LONGEST_HEAD = 1 << 12
 _LONE_VALUE = re.compile(rb'"?([-+]?[\d.]+(e[-+]?\d+)?|[\[(][-+\d\s.,e]+[\])])"?')
 _TOTAL = re.compile(rb'"?totals?:?"?[,;\t]', re.IGNORECASE)
 _COMMENT = re.compile(rb"#(?!N/A|[A-Z/0]+[!?])")  # Spreadsheets write errors such as #N/A.
@@ -50,45 +49,46 @@ class _Chunk(NamedTuple):
 
 def read(path: Path, threads: int) -> Iterator[Piece | Member]:
     """The file's rows, in pieces that each hold all that is needed to restore their text."""
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        encoding = _UTF16.get(file.peek(2)[:2], "utf-8") if size % 2 == 0 else "utf-8"
-        if encoding == "utf-8":
-            runs = _runs(file, size)
-        else:
-            runs = _runs(io.BufferedReader(_Utf8(file, encoding)), size // 2)
-        readings, alone, line = Readings(), True, 1
-        words: dict[str, WordCount] = defaultdict(WordCount)
-        for run in runs:
-            alone &= run.last
-            # Threads share the columns of one piece, so memory does not grow with their number.
-            piece, table, line = _piece(run, encoding, threads, line, words)
-            if not alone:
-                readings.add(table)
-            if run.last:
-                reward = find_roles(words).get("reward")
-                piece.doubts = {n: d for n, w in words.items() if (d := w.doubt(n == reward))}
-            yield piece
+    return read_text(path, threads, read_stream, "delimited text")
+
+
+def read_stream(
+    file: io.BufferedIOBase, size: int, threads: int, encoding: str = "utf-8"
+) -> Iterator[Piece | Member]:
+    """As `read`, for about `size` bytes that stand for text in this encoding."""
+    readings, alone, line = Readings(), True, 1
+    words: dict[str, WordCount] = defaultdict(WordCount)
+    for run in _runs(file, size):
+        alone &= run.last
+        # Threads share the columns of one piece, so memory does not grow with their number.
+        piece, table, line = _piece(run, encoding, threads, line, words)
         if not alone:
-            yield readings.member()
+            readings.add(table)
+        if run.last:
+            reward = find_roles(words).get("reward")
+            piece.doubts = {n: d for n, w in words.items() if (d := w.doubt(n == reward))}
+        yield piece
+    if not alone:
+        yield readings.member()
 
 
-class _Utf8(io.RawIOBase):
-    """A UTF-16 file as UTF-8, unpaired surrogates included."""
-
-    def __init__(self, file: BinaryIO, encoding: str) -> None:
-        blocks = iter(partial(file.read, 1 << 20), b"")
-        self._texts = codecs.iterdecode(blocks, encoding, "surrogatepass")
-        self._ready = b""
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        ready = self._ready or next(self._texts, "").encode("utf-8", "surrogatepass")
-        count = min(len(ready), len(buffer))
-        buffer[:count], self._ready = ready[:count], ready[count:]
-        return count
+def shape_of(top: bytes, end: bytes, before: TextShape | None) -> TextShape:
+    """The columns and the dialect of a file that begins and ends so."""
+    last_line = end.rstrip().rpartition(b"\n")[2]
+    if top[:2] in UTF16 or _TOTAL.match(last_line):
+        return TextShape((), b"", None)
+    if before and before.head.endswith(b"\n") and top.startswith(before.head) and before.named:
+        return before
+    if b"\0" in top[:_LONGEST_HEAD]:
+        raise InputError("it is not text")
+    pool = np.frombuffer(bytearray(top + bytes(SLACK)), np.uint8)
+    separator, marks, header, _ = sniff(pool, len(top), top.endswith(end))
+    names, head = tuple(header.names), top[: header.start]
+    # Rows are told to their files by line feeds.
+    joinable = names and b"\n" in top and len(head) <= _LONGEST_HEAD
+    joinable = joinable and (head.endswith(b"\n") or not header.line)
+    dialect = separator, marks, names, bool(header.line)
+    return TextShape(names, head, dialect if joinable else None, bool(header.line))
 
 
 def _runs(file: io.BufferedIOBase, remaining: int) -> Iterator[_Chunk]:
@@ -103,7 +103,7 @@ def _runs(file: io.BufferedIOBase, remaining: int) -> Iterator[_Chunk]:
         if len(lines.cells):
             end = start + int(lines.bounds[-1, -1])
         else:
-            start = end = start or (size if last else _character_start(buffer, size - 1))
+            start = end = start or (size if last else character_start(buffer, size - 1))
         remaining -= end
         steps_after = max(remaining, 0) * len(lines.cells) // max(end, 1)
         size -= end
@@ -113,11 +113,6 @@ def _runs(file: io.BufferedIOBase, remaining: int) -> Iterator[_Chunk]:
         start = 0
         if not size:
             return
-
-
-def _character_start(text: Array, at: int) -> int:
-    """Where to cut a line that is too long, so as to keep a UTF-8 character whole."""
-    return next((place for place in range(at, at - 4, -1) if text[place] >> 6 != 2), at)
 
 
 def _piece(

@@ -14,6 +14,7 @@ from trajcode.errors import InputError
 from trajcode.formats.delimited.layout import LITERAL, Field, Spelling, Style
 from trajcode.formats.delimited.rendering import render_rows
 from trajcode.formats.delimited.values import categorical
+from trajcode.formats.text_files import inner_suffix, write_text
 from trajcode.parallel import ordered_map
 
 _BATCH_BYTES = 1 << 22
@@ -24,17 +25,16 @@ _NOT_FINITE = ((np.isnan, b"nan"), (np.isposinf, b"inf"), (np.isneginf, b"-inf")
 
 def write(path: Path, chunks: Iterable[Steps], threads: int) -> None:
     """Write a header and a line a step, with tabs if the suffix is .tsv or .tab."""
-    separator = "\t" if path.suffix.lower() in (".tsv", ".tab") else ","
+    separator = "\t" if inner_suffix(path) in (".tsv", ".tab") else ","
     chunks = iter(chunks)
     first = next(chunks, {})
     batches = _batches(itertools.chain([first], chunks), list(first))
-    with path.open("wb") as file:
-        try:
-            file.write(f"{separator.join(map(_cell, first))}\n".encode() if first else b"")
-            for rows in ordered_map(partial(_lines, between=separator.encode()), batches, threads):
-                file.write(rows)
-        except UnicodeError as error:
-            raise InputError(f"CSV files are written as UTF-8, but {error}") from None
+    rows = ordered_map(partial(_lines, between=separator.encode()), batches, threads)
+    try:
+        header = f"{separator.join(map(_cell, first))}\n".encode() if first else b""
+        write_text(path, itertools.chain([header], rows))
+    except UnicodeError as error:
+        raise InputError(f"CSV files are written as UTF-8, but {error}") from None
 
 
 def _batches(chunks: Iterable[Steps], names: list[str]) -> Iterator[Steps]:

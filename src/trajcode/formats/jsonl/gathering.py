@@ -1,0 +1,116 @@
+"""Tokens gathered into columns, one for each path of keys."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from trajcode.columns import HIDDEN, Array
+from trajcode.formats.delimited.cells import NO_SEPARATOR
+from trajcode.formats.delimited.decimals import POINT
+from trajcode.formats.delimited.fields import read_tokens
+from trajcode.formats.delimited.layout import Field, Head, SpelledTable
+from trajcode.formats.delimited.texts import Texts
+from trajcode.formats.jsonl.layout import SpelledLines
+from trajcode.formats.jsonl.templates import MOST_COLUMNS, templates_of
+from trajcode.formats.jsonl.tokens import LISTED, NO_PATH, STRING, Tokens
+from trajcode.parallel import ordered_map
+
+#: The name of the values of lines that are lists.
+UNNAMED = "values"
+# Absent values take memory too. These bound the cells for each value that is there, and in all.
+_CELLS_A_VALUE, _FREE_CELLS, _MOST_CELLS = 4, 1 << 23, 1 << 25
+_LONGEST_LIST_OF_TEXT = 64
+
+
+class _Column(NamedTuple):
+    name: str
+    tokens: Array
+    places: Array | None  # Of each token among the cells, unless all the cells are there.
+    shape: tuple[int, ...]
+    textual: bool
+
+    @property
+    def cells(self) -> int:
+        return math.prod(self.shape)
+
+
+def spelled_lines(tokens: Tokens, encoding: str, threads: int) -> tuple[SpelledLines, list[str]]:
+    """The lines taken apart, and the names of the keys whose values stay in the templates."""
+    columns, left_out = _chosen(tokens)
+    numbers = np.full(len(tokens.paths), -1, np.int16)
+    for number, column in enumerate(columns):
+        numbers[column.tokens] = number
+    bounds = np.append(tokens.lines[:, 0], tokens.size).astype(np.int32)
+    templates = templates_of(tokens.texts, numbers, bounds)
+    firsts, codes = templates.distinct()
+    which = np.zeros(tokens.row_count, np.int32)
+    which[tokens.lines[:, 1]] = codes + 1
+    fields = ordered_map(lambda column: _field(tokens.texts, column), columns, threads)
+    named = dict(zip(_distinct_names(columns), fields, strict=True))
+    head = Head(tokens.texts.pool[: bounds[0]].tobytes())
+    table = SpelledTable(named, NO_SEPARATOR, POINT, encoding, head)
+    return SpelledLines(table, templates[firsts].tolist(), which), left_out
+
+
+def _chosen(tokens: Tokens) -> tuple[list[_Column], list[str]]:
+    """As many columns as there is room for, the fullest first, in the order of the text."""
+    found, left_out = [], []
+    order = np.argsort(tokens.paths, kind="stable")
+    counts = np.bincount(tokens.paths - NO_PATH)
+    for path, own in enumerate(np.split(order, np.cumsum(counts)[:-1]), NO_PATH):
+        if path != NO_PATH and len(own):
+            name = tokens.name(path).replace(HIDDEN, "") or UNNAMED
+            parts = list(_columns_of(name, own, tokens))
+            found += parts
+            left_out += [name] * (not parts)
+    room = min(max(_CELLS_A_VALUE * len(order), _FREE_CELLS), _MOST_CELLS)
+    chosen: list[_Column] = []
+    for column in sorted(found, key=lambda column: column.cells / len(column.tokens)):
+        if column.cells <= room and len(chosen) < MOST_COLUMNS:
+            room -= column.cells
+            chosen.append(column)
+        else:
+            left_out.append(column.name)
+    return sorted(chosen, key=lambda column: column.tokens[0]), left_out
+
+
+def _columns_of(name: str, own: Array, tokens: Tokens) -> Iterator[_Column]:
+    """A path's numbers or flags are one column. Its texts are one for each place in their list."""
+    rows, count = tokens.rows[own], tokens.row_count
+    kinds = np.bitwise_or.reduce(tokens.kinds[own])
+    firsts = np.append(0, np.flatnonzero(rows[1:] != rows[:-1]) + 1)
+    lengths = np.diff(firsts, append=len(rows))
+    width, textual = int(lengths.max()), bool(kinds & STRING)
+    if (np.diff(rows[firsts]) < 0).any():  # A batch has one key twice.
+        return
+    shape = (count, width) if kinds & LISTED or width > 1 else (count,)
+    if len(own) == count * width and not (textual and len(shape) > 1):
+        yield _Column(name, own, None, shape, textual)
+        return
+    lanes = np.arange(len(own)) - np.repeat(firsts, lengths)
+    if not textual or len(shape) == 1:
+        yield _Column(name, own, rows.astype(np.int64) * width + lanes, shape, textual)
+    elif width <= _LONGEST_LIST_OF_TEXT:
+        for lane in range(width):
+            yield _Column(f"{name}/{lane}", own[lanes == lane], rows[lanes == lane], (count,), True)
+
+
+def _field(texts: Texts, column: _Column) -> Field:
+    cells = texts[column.tokens]
+    if column.places is not None:
+        starts, ends = np.zeros((2, column.cells), np.int32)
+        starts[column.places], ends[column.places] = cells.starts, cells.ends
+        cells = Texts(texts.pool, starts, ends)
+    return read_tokens(cells, column.shape, column.textual)
+
+
+def _distinct_names(columns: list[_Column]) -> list[str]:
+    names: dict[str, None] = {}
+    for column in columns:
+        name = column.name
+        while name in names:
+            name += "_"
+        names[name] = None
+    return list(names)
