@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 
 from trajcode.archive.encoder import Encoder
 from trajcode.archive.folders import encode_folder, restore_folder
+from trajcode.archive.joining import cut
 from trajcode.archive.reader import Reader
 from trajcode.archive.selection import ColumnNames, Selection
 from trajcode.atomic import atomic_output
@@ -17,14 +18,18 @@ from trajcode.container.catalog import Archive
 from trajcode.container.sink import Sink
 from trajcode.errors import InputError
 from trajcode.formats.contents import Member, Piece, Progress, with_progress
-from trajcode.formats.output_names import PathLike, decoded_name, encoded_name, placed
+from trajcode.formats.output_names import (
+    ARCHIVE,
+    PathLike,
+    decoded_name,
+    encoded_name,
+    output_format,
+    placed,
+)
 from trajcode.formats.registry import (
-    FOLDER_FORMATS,
-    format_named,
     format_of,
     load_format,
     read_steps,
-    suffix_format,
     table_columns,
     table_steps,
     write_steps,
@@ -152,33 +157,57 @@ def decode_file(
     restorable = episodes is None and not reader.catalog.index.partial and reader.format != "arrays"
     path = Path(path)
     output = placed(output, decoded_name(path, reader.format, restorable, episodes))
-    # A name with no suffix means the original format, as does any name for a folder.
-    telling = output.suffix
-    if reader.format in FOLDER_FORMATS:  # A folder may be called `run.csv`, and comes back so.
-        telling = suffix_format(output) and output.name != path.stem
-    file_format = format_named(output) if telling or not restorable else reader.format
+    file_format = output_format(output, path, reader.format, restorable)
     start, stop = 0, reader.n_steps
     if episodes is not None:
         start, stop = reader.episode_steps(episodes.start or 0, episodes.stop)
         if start == stop:
             raise InputError(f"no episodes are in that range; {path} has {reader.n_episodes:,}")
-    module, unconverted = load_format(file_format), file_format == reader.format
-    with atomic_output(output, force, [path, *other_inputs], file_format == "folder") as scratch:
-        if file_format == "folder":
-            restore_folder(scratch, reader, threads, progress)
-        elif restorable and unconverted:
-            pieces = with_progress(reader.pieces(), stop, progress)
-            module.restore(scratch, pieces, reader.members(layout=True), threads)
-        elif unconverted and hasattr(module, "excerpt") and not reader.catalog.index.partial:
-            module.excerpt(scratch, reader.piece_rows(start, stop), reader.members(layout=True))
-        else:
-            chunks = with_progress(reader.blocks(start, stop), stop - start, progress)
-            write_steps(file_format, scratch, chunks, threads, verbatim)
+    inputs, own_modes = [path, *other_inputs], file_format == "folder"
+    with atomic_output(output, force, inputs, own_modes) as scratch:
+        if restorable and file_format == reader.format:
+            _restore(scratch, reader, threads, progress)
+        elif not _convert(scratch, file_format, reader, (start, stop), threads, progress, verbatim):
             if reader.catalog.index.partial:
                 _LOG.warning(f"{path} has been damaged, and may lack steps that it once had.")
             if left := _listed(reader.members()):
                 _LOG.warning(f"{output} has the steps alone. These stay in the archive: {left}.")
     return output
+
+
+def _restore(path: Path, reader: Reader, threads: int, progress: Progress | None) -> None:
+    if reader.format == "folder":
+        restore_folder(path, reader, threads, progress)
+        return
+    pieces = with_progress(reader.pieces(), reader.n_steps, progress)
+    load_format(reader.format).restore(path, pieces, reader.members(layout=True), threads)
+
+
+def _convert(
+    path: Path,
+    file_format: str,
+    reader: Reader,
+    span: tuple[int, int],
+    threads: int,
+    progress: Progress | None,
+    verbatim: bool,
+) -> bool:
+    """Write some steps in a format. True if the output lacks nothing else of the archive."""
+    start, stop = span
+    if file_format == ARCHIVE:
+        cut(reader, path, start, stop, progress)
+        return reader.format == "arrays"
+    module = load_format(file_format)
+    if (
+        file_format == reader.format
+        and hasattr(module, "excerpt")
+        and not reader.catalog.index.partial
+    ):
+        module.excerpt(path, reader.piece_rows(start, stop), reader.members(layout=True))
+        return True
+    chunks = with_progress(reader.blocks(start, stop), stop - start, progress)
+    write_steps(file_format, path, chunks, threads, verbatim)
+    return False
 
 
 def _write(
@@ -194,7 +223,9 @@ def _write(
     sink.close()
 
 
-def _keep_smaller(file: BinaryIO, file_format: str, piece: Piece | None, settings: Settings) -> None:
+def _keep_smaller(
+    file: BinaryIO, file_format: str, piece: Piece | None, settings: Settings
+) -> None:
     """Replace the archive that was just written by one of this piece, if that is smaller."""
     if piece is not None:
         _write((other := io.BytesIO()).write, file_format, [piece], settings)

@@ -17,7 +17,7 @@ from trajcode.errors import expect
 from trajcode.formats.contents import Members, Progress, with_progress
 from trajcode.formats.failures import rebuilding
 from trajcode.formats.folder.listing import FILE, FOLDER, LINK, Listed, NewFolder
-from trajcode.formats.folder.survey import survey
+from trajcode.formats.folder.survey import survey_folder
 from trajcode.formats.folder.tables import read_table, restore_table
 from trajcode.formats.step_arrays import layout_member, stored_layout
 from trajcode.formats.text_files import ByteQueue
@@ -29,10 +29,10 @@ _OTHER, _COMPRESSED = "other files", "compressed files"
 _COMPRESSED_FILE = 3
 _LISTING = "folder"
 
-_COMPRESSED_SUFFIXES = frozenset(
-    ".mp4 .m4v .mkv .webm .mov .jpg .jpeg .png .webp .gif .mp3 .ogg .flac .gz .tgz .bz2 .xz .zst "
-    ".7z .trj".split()
-)
+_COMPRESSED_SUFFIXES = {
+    ".mp4", ".m4v", ".mkv", ".webm", ".mov", ".jpg", ".jpeg", ".png", ".webp", ".gif", ".mp3",
+    ".ogg", ".flac", ".gz", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".trj",
+}  # fmt: skip
 _PART_BYTES = 1 << 23
 _COPYING_LEVEL = -1000  # At this level zstd hardly looks for matches.
 
@@ -78,7 +78,7 @@ def encode_folder(
     progress: Progress | None,
 ) -> None:
     threads = settings.threads
-    found, encoder = survey(root, threads), Encoder(sink, "folder", settings, roles)
+    found, encoder = survey_folder(root, threads), Encoder(sink, "folder", settings, roles)
     encoder.add(read_table(root, found.steps, threads, checked_roles(roles)), progress)
     others, compressed = _Carrier(sink, _OTHER), _Carrier(sink, _COMPRESSED, _COPYING_LEVEL)
     table_sizes = []

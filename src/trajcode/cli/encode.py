@@ -93,7 +93,9 @@ def _encode(
             path, output, model.open() if model else None, progress=advance, **settings
         )
         inside = (file.lstat() for file in path.rglob("*"))
-        size = sum(s.st_size for s in itertools.chain([path.stat()], inside) if stat.S_ISREG(s.st_mode))
+        size = sum(
+            s.st_size for s in itertools.chain([path.stat()], inside) if stat.S_ISREG(s.st_mode)
+        )
     return {"output": str(output), "input_bytes": size, **vars(info(output))}
 
 

@@ -40,7 +40,8 @@ def command(
     from trajcode.archive.reader import Reader
     from trajcode.archive.selection import Selection
     from trajcode.cli.model_argument import open_model
-    from trajcode.formats.first_steps import first_steps
+    from trajcode.columns import take_rows
+    from trajcode.formats.registry import read_steps
 
     if file.suffix.lower() == ".trj":
         reader = Reader(file, open_model(model) if model else None)
@@ -50,7 +51,7 @@ def command(
     elif episodes:
         raise InputError(f"--episodes lists those of a .trj file: run `trajcode encode {file}`")
     else:
-        table = first_steps(file, count)
+        table = take_rows(read_steps(file, at_least=count), slice(count))
     table = Selection(columns or None).pick(table, table)
     if as_json:
         print_json(table)

@@ -165,6 +165,11 @@ class Storage:
             return None
         return Record(data[2], offset, size, data[start:-4])
 
+    def peek(self, offset: int, size: int) -> memoryview:
+        """The payload that lies in the first `size` bytes of the record here. It is not checked."""
+        data = self.read(offset, size)
+        return data[_measure(data)[0] :]
+
     def declared_size(self, offset: int) -> int:
         """The size that a record here claims to have, or 0 if none begins here."""
         return _measure(self.read(offset, _LONGEST_HEAD))[1]

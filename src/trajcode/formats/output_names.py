@@ -3,9 +3,11 @@
 import os
 from pathlib import Path
 
-from trajcode.formats.registry import FOLDER_FORMATS, suffix_format
+from trajcode.formats.registry import FOLDER_FORMATS, format_named, suffix_format
 
 PathLike = str | os.PathLike[str]
+#: What `output_format` calls another .trj file.
+ARCHIVE = "trj"
 
 
 def placed(output: PathLike | None, default: Path) -> Path:
@@ -37,3 +39,13 @@ def decoded_name(path: Path, file_format: str, restorable: bool, episodes: slice
     suffix = "".join(bare.suffixes[-2:]) if double else bare.suffix
     part = f"episodes-{episodes.start or 0}-{episodes.stop or 'end'}"
     return bare.with_name(f"{bare.name.removesuffix(suffix)}.{part}{suffix}")
+
+
+def output_format(output: Path, archive: Path, own_format: str, restorable: bool) -> str:
+    """The format that an output's suffix asks for. With none, it is the archive's own."""
+    if output.suffix.lower() == ".trj":
+        return ARCHIVE
+    telling = bool(output.suffix)
+    if own_format in FOLDER_FORMATS:  # A folder may have any name, such as `v1.2` or `run.csv`.
+        telling = suffix_format(output) is not None and output.name != archive.stem
+    return format_named(output) if telling or not restorable else own_format

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, cast
 
-from trajcode.columns import Columns, Steps, as_columns, concatenate, expand
+from trajcode.columns import Columns, Steps, as_columns, concatenate, expand, row_count
 from trajcode.errors import InputError
 from trajcode.formats.contents import Format, Members, Piece, roles_in
 from trajcode.formats.doubts import Doubts
@@ -96,12 +96,22 @@ def step_view(
     return module.view(members, pieces) if hasattr(module, "view") else module.steps
 
 
-def read_steps(path: Path, threads: int = 1, warn: Callable[[str], None] | None = None) -> Steps:
-    """All the steps of a user's file. `warn` is told of cells that are not what they should be."""
-    file_format, pieces, members = format_of(path), [], {}
+def read_steps(
+    path: Path,
+    threads: int = 1,
+    warn: Callable[[str], None] | None = None,
+    at_least: int | None = None,
+) -> Steps:
+    """The steps of a user's file. `warn` is told of cells that are not what they should be.
+
+    With `at_least`, reading may stop after so many. A text's types are then those of its start.
+    """
+    file_format, pieces, members, count = format_of(path), [], {}, 0
     for part in load_format(file_format).read(path, threads):
         if isinstance(part, Piece):
             pieces.append(part)
+            if at_least is not None and (count := count + row_count(part.columns)) >= at_least:
+                break
         elif isinstance(part.value, bytes):
             members[part.name] = part.value
     if warn:

@@ -53,7 +53,7 @@ def read(path: Path, threads: int) -> Iterator[Piece | Member]:
 def _column_name(path: Path) -> str:
     """`actions_3.npy` holds actions. Other names say nothing, and differ from file to file."""
     stem = _NUMBERING.sub("", path.stem)
-    return stem if usual_role(stem) in STEP_ROLES else _UNNAMED
+    return stem if len(stem) > 2 and usual_role(stem) in STEP_ROLES else _UNNAMED
 
 
 def _turned(path: Path, header: npy.ArrayHeader, start: int, mode: str) -> Array | None:

@@ -100,11 +100,12 @@ def _lists(cells: Texts, cores: Texts, codes: Array, length: int, in_text: bool)
     starts[:, 0] = cells.starts
     ends = np.column_stack([starts[:, 1:], cells.ends])
     places = codes[:, None] * length + np.arange(length, dtype=np.int32)
-    field = _numbers(Texts(cells.pool, starts.ravel(), ends.ravel()), items, places, POINT)
-    return replace(field, in_text=in_text)
+    own = Texts(cells.pool, starts.ravel(), ends.ravel())
+    return replace(_numbers(own, items, places, POINT, length), in_text=in_text)
 
 
-def _numbers(cells: Texts, cores: Texts, codes: Array, marks: int) -> Field:
+def _numbers(cells: Texts, cores: Texts, codes: Array, marks: int, lanes: int = 1) -> Field:
+    """If the cells are the items of lists, list after list, `lanes` is a list's length."""
     kinds, integers, reals = parse(cores, marks)
     fractions = kinds == REAL
     # A stray fraction does not turn a column of ids into floats, which compress less well.
@@ -112,7 +113,7 @@ def _numbers(cells: Texts, cores: Texts, codes: Array, marks: int) -> Field:
     values = integers if whole else reals
     cores = _with_padding(cells, cores)
     readable = kinds == INTEGER if whole else kinds != OTHER
-    styles, chosen = fit_styles(cores, values, readable.reshape(-1, *codes.shape[1:] or [1]))
+    styles, chosen = fit_styles(cores, values, readable.reshape(-1, lanes))
     literal = chosen == 0
     if literal.any() and len(values) <= min(_FEW_VALUES, max(codes.size // 8, _FLAG_VALUES)):
         # With a value of its own, a literal is one more symbol, and its spelling follows from it.

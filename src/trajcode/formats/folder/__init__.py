@@ -14,7 +14,7 @@ from trajcode.formats.contents import Member, Members, Piece
 from trajcode.formats.failures import rebuilding
 from trajcode.formats.folder.log_members import OwnMembers
 from trajcode.formats.folder.segments import segments_of
-from trajcode.formats.folder.survey import survey
+from trajcode.formats.folder.survey import survey_folder
 from trajcode.formats.folder.tables import read_table
 from trajcode.formats.registry import TEXT_FORMATS, step_view
 
@@ -24,7 +24,7 @@ FILE_COLUMN = "file"
 
 def read(path: Path, threads: int) -> Iterator[Piece | Member]:
     """The table that is the folder's steps."""
-    return read_table(path, survey(path, threads).steps, threads, {})
+    return read_table(path, survey_folder(path, threads).steps, threads, {})
 
 
 def view(members: Members, pieces: Callable[[], Iterable[Piece]]) -> Callable[[Piece], Steps]:

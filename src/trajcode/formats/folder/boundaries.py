@@ -4,27 +4,35 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from trajcode.columns import HIDDEN, Array, Steps, comparable
-from trajcode.episodes import begins_episode, episode_starts, last_step
+from trajcode.columns import HIDDEN, Array, Steps
+from trajcode.episodes import begins_episode, changes, episode_starts, last_step
 from trajcode.formats.contents import Piece, roles_in
-from trajcode.roles import Roles
+from trajcode.roles import Roles, role_parts
+from trajcode.stream_finding import StreamFinder
+from trajcode.streams import has_streams
 
 _ROLE = "episode_start"
 
 
 class FileBoundaries:
-    """Adds a column of episode starts to the pieces of one table, which come in order."""
+    """Adds a column that marks the episodes to the pieces of one table, which come in order."""
 
     def __init__(self, named: Mapping[str, str]) -> None:
-        self._named, self._last_file = named, -1
+        self._named, self._streams = named, StreamFinder(named)
+        self._last_file = -1
         self._last_step: Steps | None = None
         self._ids_tell: bool | None = None
 
     def mark(self, piece: Piece, files: Array) -> None:
         roles, columns = roles_in(piece, self._named), piece.columns
-        if self._ids_tell is None:
+        if self._ids_tell is None and len(files):
             self._ids_tell = _ids_tell(piece, roles, files)
         if self._ids_tell:
+            return
+        if has_streams(self._streams.roles(columns, roles)):
+            # Rows are not steps in order here, but the file's number serves as an episode's id.
+            name = HIDDEN + "file"
+            piece.columns, piece.roles = {**columns, name: files}, {**piece.roles, "episode": name}
             return
         starts = np.diff(files, prepend=self._last_file) != 0
         if len(files):
@@ -39,5 +47,5 @@ def _ids_tell(piece: Piece, roles: Roles, files: Array) -> bool:
     """Ids that are the same in all of several files are each file's own, and tell nothing."""
     if "episode" not in roles or _ROLE in roles:
         return False
-    ids = comparable(piece.columns[roles["episode"]])
-    return not len(files) or files[0] == files[-1] or bool(np.any(ids != ids[:1]))
+    ids = [piece.columns[name] for name in role_parts(roles, "episode")]
+    return files[0] == files[-1] or any(changes(column).any() for column in ids)

@@ -12,7 +12,7 @@ import numpy as np
 from trajcode.errors import InputError, expect
 from trajcode.formats.contents import Member, Piece
 from trajcode.formats.folder.segments import Segment
-from trajcode.formats.folder.survey import Log
+from trajcode.formats.folder.survey import FolderLog
 from trajcode.formats.registry import load_format
 from trajcode.formats.text_files import ByteQueue, TextFormat, text_parts, write_text
 
@@ -20,7 +20,7 @@ from trajcode.formats.text_files import ByteQueue, TextFormat, text_parts, write
 class JoinedText:
     """The first file's head, and then each file's body, ended with a line end if it lacks one."""
 
-    def __init__(self, root: Path, log: Log) -> None:
+    def __init__(self, root: Path, log: FolderLog) -> None:
         self._root, self._log = root, log
         self._first_lines: list[int] = []
         self._sizes: list[int] = []

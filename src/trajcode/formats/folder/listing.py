@@ -45,7 +45,9 @@ def _children(folder: Path, prefix: str) -> list[Listed]:
         for entry in sorted(entries, key=lambda entry: natural_order(entry.name), reverse=True):
             status = entry.stat(follow_symlinks=False)
             if (kind := kinds.get(stat.S_IFMT(status.st_mode))) is None:
-                raise InputError(f"{entry.path} cannot be given back: it is a device, pipe or socket")
+                raise InputError(
+                    f"{entry.path} cannot be given back: it is a device, pipe or socket"
+                )
             mode = status.st_mode & _PERMISSIONS
             children.append(Listed(prefix + entry.name, kind, mode, status.st_size))
     return children

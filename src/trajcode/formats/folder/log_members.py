@@ -46,14 +46,14 @@ class OwnMembers(Mapping[str, Array | bytes]):
 
     def __contains__(self, name: object) -> bool:
         # Asked for a name that it lacks, the store would check all its members, videos too.
-        return name in iter(self)
+        return name in set(self)
 
     def __iter__(self) -> Iterator[str]:
         suffix = self._suffix
         return (name.removesuffix(suffix) for name in self._members if name.endswith(suffix))
 
     def __len__(self) -> int:
-        return len(list(iter(self)))
+        return sum(1 for _ in self)
 
 
 def all_members(members: Members, log: int, pools: Dispenser, described: list[Any]) -> Members:

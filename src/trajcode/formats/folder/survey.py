@@ -30,7 +30,7 @@ _Columns = frozenset[tuple[str, tuple[int, ...]]]
 
 
 @dataclass
-class Log:
+class FolderLog:
     """What one call of a format reads: a file, or several text files of one dialect."""
 
     format: str
@@ -40,13 +40,13 @@ class Log:
     contents: list[Piece | Member] | None = None
 
 
-class Survey(NamedTuple):
-    steps: list[Log]  # The table that is the archive's steps. It may be empty.
-    tables: list[list[Log]]  # Those of other columns.
+class SortedFolder(NamedTuple):
+    steps: list[FolderLog]  # The table that is the archive's steps. It may be empty.
+    tables: list[list[FolderLog]]  # Those of other columns.
     rest: list[Listed]  # Folders, links, and the files that are carried as bytes.
 
 
-def survey(root: Path, threads: int) -> Survey:
+def survey_folder(root: Path, threads: int) -> SortedFolder:
     """Read every file of a known format once, so that none can fail when it is half written."""
     listed, surveyor = list_folder(root), _Surveyor(root, threads)
     entries = list(surveyor.sort(listed))
@@ -67,14 +67,14 @@ def survey(root: Path, threads: int) -> Survey:
         )
     others = [logs for logs in tables.values() if _size(logs) >= _SMALL_TABLE_BYTES]
     taken = {name for logs in (steps, *others) for name in names_of(logs)}
-    return Survey(steps, others, [entry for entry in entries if entry.name not in taken])
+    return SortedFolder(steps, others, [entry for entry in entries if entry.name not in taken])
 
 
-def names_of(logs: list[Log]) -> list[str]:
+def names_of(logs: list[FolderLog]) -> list[str]:
     return [file.name for log in logs for file in log.files]
 
 
-def _size(logs: list[Log]) -> int:
+def _size(logs: list[FolderLog]) -> int:
     return sum(file.size for log in logs for file in log.files)
 
 
@@ -93,7 +93,7 @@ class _Surveyor:
     def __init__(self, root: Path, threads: int) -> None:
         self._root, self._threads, self._room = root, threads, _KEPT_BYTES
         self._shapes: dict[str, TextShape] = {}
-        self.tables: dict[_Columns, list[Log]] = {}
+        self.tables: dict[_Columns, list[FolderLog]] = {}
 
     def sort(self, listed: list[Listed]) -> Iterator[Listed]:
         """Fill the tables. Yields the entries, but for those within a Zarr store that was read."""
@@ -136,7 +136,7 @@ class _Surveyor:
         self._shapes[file_format] = shape
         logs = self.tables.setdefault(_flat(shape.names), [])
         if not logs or logs[-1].dialect != shape.dialect:
-            logs.append(Log(file_format, [], shape.dialect))
+            logs.append(FolderLog(file_format, [], shape.dialect))
         logs[-1].files.append(entry)
         logs[-1].heads.append(shape.head)
         return True
@@ -157,7 +157,7 @@ class _Surveyor:
             contents = [*contents, part] if size <= self._room else []
         if columns:
             self._room -= size if contents else 0
-            log = Log(file_format, [entry], contents=contents or None)
+            log = FolderLog(file_format, [entry], contents=contents or None)
             self.tables.setdefault(columns, []).append(log)
         return bool(columns)
 

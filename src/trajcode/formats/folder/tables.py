@@ -16,7 +16,7 @@ from trajcode.formats.folder.boundaries import FileBoundaries
 from trajcode.formats.folder.joined_text import JoinedText, split_text
 from trajcode.formats.folder.listing import NewFolder
 from trajcode.formats.folder.segments import Segment, joined, segments_of
-from trajcode.formats.folder.survey import Log, names_of
+from trajcode.formats.folder.survey import FolderLog, names_of
 from trajcode.formats.pools import Dispenser, Gatherer
 from trajcode.formats.registry import TEXT_FORMATS, load_format
 from trajcode.formats.step_arrays import layout_member, spans, stored_layout
@@ -27,7 +27,7 @@ _TABLE = "table"
 
 
 def read_table(
-    root: Path, logs: list[Log], threads: int, roles: Mapping[str, str]
+    root: Path, logs: list[FolderLog], threads: int, roles: Mapping[str, str]
 ) -> Iterator[Piece | Member]:
     """The contents of an archive of these logs. `roles` are those that the user named."""
     if not logs:
@@ -44,7 +44,7 @@ def read_table(
     yield Member(FILES, np.array(names))
 
 
-def _contents(root: Path, logs: list[Log], threads: int) -> Iterator[Segment | Member]:
+def _contents(root: Path, logs: list[FolderLog], threads: int) -> Iterator[Segment | Member]:
     pools, records, number = Gatherer(), [], 0
     total, size, steps = sum(file.size for log in logs for file in log.files), 0, 0
     for log in logs:
@@ -68,7 +68,7 @@ def _contents(root: Path, logs: list[Log], threads: int) -> Iterator[Segment | M
     yield layout_member([modes, joined_files, records], _TABLE)
 
 
-def _read(root: Path, log: Log, number: int, threads: int) -> Iterator[Segment | Member]:
+def _read(root: Path, log: FolderLog, number: int, threads: int) -> Iterator[Segment | Member]:
     contents, log.contents = log.contents, None
     for part in contents or load_format(log.format).read(root / log.files[0].name, threads):
         if isinstance(part, Member):

@@ -7,15 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from trajcode.columns import HIDDEN, Array
+from trajcode.episodes import boundary_columns
 from trajcode.formats.delimited.cells import NO_SEPARATOR
 from trajcode.formats.delimited.decimals import POINT
 from trajcode.formats.delimited.fields import read_tokens
-from trajcode.formats.delimited.layout import Field, Head, SpelledTable
+from trajcode.formats.delimited.layout import LITERAL, Field, Head, SpelledTable
 from trajcode.formats.delimited.texts import Texts
 from trajcode.formats.jsonl.layout import SpelledLines
 from trajcode.formats.jsonl.templates import MOST_COLUMNS, templates_of
 from trajcode.formats.jsonl.tokens import LISTED, NO_PATH, STRING, Tokens
 from trajcode.parallel import ordered_map
+from trajcode.roles import find_roles
 
 #: The name of the values of lines that are lists.
 UNNAMED = "values"
@@ -49,6 +51,8 @@ def spelled_lines(tokens: Tokens, encoding: str, threads: int) -> tuple[SpelledL
     which[tokens.lines[:, 1]] = codes + 1
     fields = ordered_map(lambda column: _field(tokens.texts, column), columns, threads)
     named = dict(zip(_distinct_names(columns), fields, strict=True))
+    for name in boundary_columns(find_roles(named)):
+        _mark_absent(named[name])
     head = Head(tokens.texts.pool[: bounds[0]].tobytes())
     table = SpelledTable(named, NO_SEPARATOR, POINT, encoding, head)
     return SpelledLines(table, templates[firsts].tolist(), which), left_out
@@ -60,7 +64,7 @@ def _chosen(tokens: Tokens) -> tuple[list[_Column], list[str]]:
     order = np.argsort(tokens.paths, kind="stable")
     counts = np.bincount(tokens.paths - NO_PATH)
     for path, own in enumerate(np.split(order, np.cumsum(counts)[:-1]), NO_PATH):
-        if path != NO_PATH and len(own):
+        if path != NO_PATH and len(own) and not _are_null_objects(path, own, tokens):
             name = tokens.name(path).replace(HIDDEN, "") or UNNAMED
             parts = list(_columns_of(name, own, tokens))
             found += parts
@@ -74,6 +78,14 @@ def _chosen(tokens: Tokens) -> tuple[list[_Column], list[str]]:
         else:
             left_out.append(column.name)
     return sorted(chosen, key=lambda column: column.tokens[0]), left_out
+
+
+def _are_null_objects(path: int, own: Array, tokens: Tokens) -> bool:
+    """Whether the path's own values only say that the columns below it are absent."""
+    texts = tokens.texts
+    if texts.pool[texts.starts[own[0]]] != ord("n") or path not in tokens.keys[1:, 0]:
+        return False
+    return path > 0 and bool((texts.pool[texts.starts[own]] == ord("n")).all())
 
 
 def _columns_of(name: str, own: Array, tokens: Tokens) -> Iterator[_Column]:
@@ -104,6 +116,14 @@ def _field(texts: Texts, column: _Column) -> Field:
         starts[column.places], ends[column.places] = cells.starts, cells.ends
         cells = Texts(texts.pool, starts, ends)
     return read_tokens(cells, column.shape, column.textual)
+
+
+def _mark_absent(field: Field) -> None:
+    """Episodes are found from the stored values, so those that are absent must all be alike."""
+    literal = np.array([spelling.style.kind == LITERAL for spelling in field.spellings])
+    if literal.any() and isinstance(column := field.column, np.ndarray) and column.dtype != bool:
+        absent = literal[field.which].reshape(column.shape)
+        column[absent] = np.nan if column.dtype.kind == "f" else -1
 
 
 def _distinct_names(columns: list[_Column]) -> list[str]:

@@ -47,11 +47,11 @@ def pack(lines: SpelledLines) -> Piece:
     return Piece({**piece.columns, _TEMPLATE: lines.which}, layout)
 
 
-def pack_plain(plain: PlainText, kept: Columns, rows: int) -> Piece:
+def pack_plain(plain: PlainText, kept: Columns) -> Piece:
     """A piece whose layout is its text. The `kept` columns tell its roles and episodes."""
     text = lzma.compress(plain.text, lzma.FORMAT_RAW, filters=[_LZMA | _LZMA_EFFORT])
     kind = varint(_TEXT_OF_BATCHES if plain.batches else _TEXT_OF_STEPS)
-    return Piece(kept or {_TEMPLATE: np.zeros(rows, np.int32)}, kind + text)
+    return Piece(kept, kind + text)
 
 
 def unpack(piece: Piece) -> SpelledLines | PlainText:

@@ -5,14 +5,17 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from trajcode.columns import Array, row_count
+from trajcode.columns import HIDDEN, Array
+from trajcode.episodes import FLAG_ROLES, boundary_columns, episode_starts
 from trajcode.errors import InputError, TrajcodeError
 from trajcode.formats.contents import Member, Piece, roles_in
+from trajcode.formats.delimited.layout import LITERAL, Field, Spelling, Style
 from trajcode.formats.delimited.texts import SLACK
 from trajcode.formats.doubts import WHOLE_FILE
 from trajcode.formats.jsonl import layout
@@ -20,11 +23,14 @@ from trajcode.formats.jsonl.gathering import UNNAMED, spelled_lines
 from trajcode.formats.jsonl.showing import Shapes
 from trajcode.formats.jsonl.tokens import Tokens, scan
 from trajcode.formats.text_files import UTF16, TextShape, character_start, open_text, read_text
-from trajcode.roles import find_roles
+from trajcode.roles import ROLES, Roles, find_roles, role_parts
+from trajcode.stream_finding import StreamFinder
+from trajcode.streams import has_streams
 
 #: The most text in a piece, and so the longest line.
 TEXT_BYTES = 32 << 20
 _MOST_NAMED = 5
+_STARTS = HIDDEN + "new"
 _LINE_OF_JSON = re.compile(rb"(?:\A(?:\xef\xbb\xbf)?|[\r\n])[ \t]*+([{\[][^\r\n]*+)")
 
 
@@ -36,11 +42,12 @@ def read_stream(
     file: io.BufferedIOBase, size: int, threads: int, encoding: str = "utf-8"
 ) -> Iterator[Piece | Member]:
     """As `read`, for about `size` bytes that stand for text in this encoding."""
-    shapes, alone, line = Shapes(), True, 1
+    shapes, alone, line, flags = Shapes(), True, 1, list[str]()
     bad, first_bad, left_out = 0, 0, dict[str, None]()
     for tokens, last in _runs(file):
         alone &= last
         spelled, names = spelled_lines(tokens, encoding, threads)
+        flags = _with_flags(spelled, flags)
         piece, size = layout.pack(spelled), size - tokens.size
         _confirm(piece, tokens.texts.pool[: tokens.size], threads)
         if not alone:
@@ -58,6 +65,17 @@ def read_stream(
         yield shapes.member()
 
 
+def _with_flags(spelled: layout.SpelledLines, flags: list[str]) -> list[str]:
+    """Add the flags of earlier pieces, if these lines lack them. Gives those of this piece.
+
+    Where the columns that mark episodes change, a block would be taken to begin an episode.
+    """
+    fields, absent = spelled.table.fields, Spelling(Style(LITERAL), b"", b"")
+    for name in flags if len(spelled.which) else ():
+        fields.setdefault(name, Field.plain(np.zeros(len(spelled.which), bool), absent))
+    return [name for role, name in find_roles(fields).items() if role in FLAG_ROLES] or flags
+
+
 def read_as_text(path: Path) -> Piece | None:
     """A short file as one piece of compressed text, where columns would cost more to describe."""
     with open_text(path) as file:
@@ -67,9 +85,20 @@ def read_as_text(path: Path) -> Piece | None:
     piece, *others = read_stream(io.BytesIO(text), len(text), 1)
     if others or not isinstance(piece, Piece):
         return None
-    roles, plain = roles_in(piece, {}), layout.PlainText(text, _has_batches(text))
-    kept = {name: column for name, column in piece.columns.items() if name in roles.values()}
-    return layout.pack_plain(plain, kept, row_count(piece.columns))
+    columns, roles = piece.columns, StreamFinder(None).roles(piece.columns, roles_in(piece, {}))
+    if has_streams(roles):
+        return None
+    # A role of many parts would cost as much to describe as this form saves.
+    kept = {name: columns[name] for name in _whole_roles(roles)}
+    plain = layout.PlainText(text, _has_batches(text))
+    if kept and set(boundary_columns(roles)) <= set(kept):
+        return layout.pack_plain(plain, kept)
+    starts = {_STARTS: episode_starts(columns, roles)}
+    return replace(layout.pack_plain(plain, kept | starts), roles={"episode_start": _STARTS})
+
+
+def _whole_roles(roles: Roles) -> list[str]:
+    return [roles[role] for role in ROLES if len(role_parts(roles, role)) == 1]
 
 
 def shape_of(top: bytes, end: bytes, before: TextShape | None) -> TextShape:

@@ -137,7 +137,7 @@ def _scan(
         while at < size and sound and not _ends_line(text[u64(at)]):
             byte, start = text[u64(at)], at
             at += 1
-            if byte == _SPACE or byte == _TAB:
+            if (byte == _SPACE) | (byte == _TAB):
                 continue
             if byte == _QUOTE:
                 at = _closing_quote(text, at, size)
@@ -160,7 +160,7 @@ def _scan(
                 elif depth:
                     state = _KEY
                 continue
-            elif byte == _OPEN_OBJECT or byte == _OPEN_LIST:
+            elif (byte == _OPEN_OBJECT) | (byte == _OPEN_LIST):
                 sound = state == _VALUE and depth < len(stack)
                 if sound:
                     stack[depth, 0], stack[depth, 1] = byte + 2, path  # The bracket that closes it.

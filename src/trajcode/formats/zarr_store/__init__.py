@@ -86,7 +86,9 @@ def _read_columns(
     arrays: dict[str, Any], found: FoundSteps, pools: Gatherer
 ) -> Iterator[Piece | Member]:
     """An array with one more row an episode has its last rows taken out, as in an .npz file."""
-    size = rows_within_block(sum(a.dtype.itemsize * math.prod(a.shape[1:]) for a in arrays.values()))
+    size = rows_within_block(
+        sum(a.dtype.itemsize * math.prod(a.shape[1:]) for a in arrays.values())
+    )
     skipped = 0
     for low, high in list(spans(0, found.steps, size)) or [(0, 0)]:
         marks = found.start_marks(low, high)

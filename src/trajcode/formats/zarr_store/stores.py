@@ -7,7 +7,7 @@ import tempfile
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -42,7 +42,7 @@ def opened(path: Path) -> Iterator[Store]:
         store = zarr.storage.LocalStore(path, read_only=True)
         yield Store(store, entries, lambda name: (path / name).open("rb"))
         return
-    with zipfile.ZipFile(path) as archive, zarr.storage.ZipStore(path, mode="r") as store:
+    with zipfile.ZipFile(path) as archive:
         # Zarr writes a name again to change its file, so the last one counts.
         listed = {
             i.filename: Listed(i.filename.rstrip("/"), FOLDER if i.is_dir() else FILE, 0, 0)
@@ -50,7 +50,12 @@ def opened(path: Path) -> Iterator[Store]:
         }
         for entry in listed.values():
             check_name(entry.name, InputError)
-        yield Store(store, list(listed.values()), archive.open)
+        store = zarr.storage.ZipStore(path, mode="r")
+        try:
+            yield Store(store, list(listed.values()), archive.open)
+        finally:
+            with suppress(AttributeError):  # Its `close` fails if nothing was read.
+                store.close()
 
 
 @contextmanager
@@ -90,8 +95,9 @@ def owner_of(name: str, arrays: dict[str, Any]) -> str | None:
 
 def open_array(store: Any, path: str, version: int, **config: bool) -> Any:
     """The array, unless writing its values again could change them or run what it holds."""
-    with warnings.catch_warnings(action="ignore"), zarr.config.set(
-        {f"array.{name}": value for name, value in config.items()}
+    with (
+        warnings.catch_warnings(action="ignore"),
+        zarr.config.set({f"array.{name}": value for name, value in config.items()}),
     ):
         array = zarr.open_array(store, path=path, zarr_format=version, mode="r+" if config else "r")
         described = array.metadata.to_dict()
@@ -123,7 +129,9 @@ def stored_chunks(array: Any) -> tuple[int, ...]:
 def has_every_chunk(array: Any, files: int) -> bool:
     """Zarr may leave out the chunks that hold only the fill value."""
     chunks = stored_chunks(array)
-    missing = math.prod(-(-n // max(c, 1)) for n, c in zip(array.shape, chunks, strict=True)) - files
+    missing = (
+        math.prod(-(-n // max(c, 1)) for n, c in zip(array.shape, chunks, strict=True)) - files
+    )
     if missing * math.prod(chunks) * array.dtype.itemsize > _MOST_UNWRITTEN_BYTES:
         raise InputError("has gigabytes that were never written")
     return missing <= 0
