@@ -47,9 +47,12 @@ def test_d3rlpy_2(saved, steps):
     assert np.flatnonzero(reader.read()["terminated"]).tolist() == ends[::2].tolist()
 
 
-def test_numbered_arrays_are_episodes_only_if_their_lengths_differ(saved, tmp_path):
+@pytest.mark.parametrize("mark", "_/")
+def test_numbered_arrays_are_episodes_only_if_their_lengths_differ(saved, tmp_path, mark):
     def numbered(steps):
-        return {f"{n}_{k}": np.ones(c) for k, c in enumerate(steps) for n in ("obs", "actions")}
+        return {
+            f"{n}{mark}{k}": np.ones(c) for k, c in enumerate(steps) for n in ("obs", "actions")
+        }
 
     assert lengths(saved(numbered([3, 5]))) == [3, 5]
     for path in tmp_path.iterdir():

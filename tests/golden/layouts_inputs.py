@@ -55,7 +55,7 @@ def write_files(folder):
         file["num_episodes"] = 11
         for k in range(11):
             file[f"observations_{k}_0"] = _scrambled(3 + k % 2, 2, modulus=9 + k)
-            file[f"actions_{k}"], file[f"terminated_{k}"] = np.arange(3 + k % 2), k % 3 == 0
+            file[f"actions_{k}"], file[f"terminated/{k}"] = np.arange(3 + k % 2), k % 3 == 0
     with h5py.File(paths[1], "w") as file:
         for k in range(4):
             group = file.create_group(f"episode_{k}")

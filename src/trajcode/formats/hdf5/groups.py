@@ -8,9 +8,9 @@ from trajcode.errors import expect
 from trajcode.formats.hdf5.tree import Node, split_name
 
 #: Which datasets make a group: those under any group at some depth, those under one with a digit in
-#: its name, or those at the root whose names end in one number, as d3rlpy writes them.
+#: its name, or those whose paths end in one number, as in `actions_7` or `actions/7`.
 ANY, NUMBERED, SUFFIXED = "any", "numbered", "suffixed"
-_SUFFIXED = re.compile(r"/([^/]+?)_([0-9]+)(?:_([0-9]+))?")
+_SUFFIXED = re.compile(r"/([^/]+?)[_/]([0-9]+)(?:_([0-9]+))?")
 _DIGITS = re.compile(r"([0-9]{1,18})")
 
 

@@ -24,7 +24,7 @@ _KNOWN = [
     # robomimic
     (r"/data/demo_\d+/actions", Grouping(NUMBERED, 2, ["actions", "rewards", "dones"])),
     # d3rlpy 2
-    (r"/terminated_0", Grouping(SUFFIXED, 0, ["rewards", "actions"])),
+    (r"/actions_0", Grouping(SUFFIXED, 0, ["rewards", "actions"])),
 ]
 _SAMPLED_GROUPS = 64
 _MOST_KEYS = 5
@@ -40,10 +40,11 @@ class Recognised(NamedTuple):
 
 def recognise(file: Any, nodes: list[Node]) -> Recognised:
     datasets = {node.path: node for node in nodes if node.shape is not None}
+    arrays = [path for path, node in datasets.items() if node.shape]
     for pattern, grouping in _KNOWN:
         if grouping.style == SUFFIXED and "/num_episodes" not in datasets:
             continue
-        if any(map(re.compile(pattern).fullmatch, datasets)):
+        if any(map(re.compile(pattern).fullmatch, arrays)):
             return Recognised(grouping, True)
     style, depth = _likeliest_groups(nodes)
     if depth or style == SUFFIXED:
