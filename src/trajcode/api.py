@@ -26,6 +26,7 @@ from trajcode.formats.output_names import (
     output_format,
     placed,
 )
+from trajcode.formats.pools import pool_name
 from trajcode.formats.registry import (
     format_of,
     load_format,
@@ -237,7 +238,7 @@ def _keep_smaller(
 def _listed(members: Iterable[str]) -> str:
     """Some names and a count of the rest. Attributes come last, as they matter least."""
     names = sorted(
-        dict.fromkeys(name.partition("\0")[0] for name in members), key=lambda n: n[:1] == "@"
+        dict.fromkeys(map(pool_name, members)), key=lambda n: n[:1] == "@"
     )
     more = len(names) - _MOST_LISTED
     return ", ".join(names[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")

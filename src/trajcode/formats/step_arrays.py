@@ -19,7 +19,6 @@ from trajcode.columns import (
 )
 from trajcode.errors import InputError, expect
 from trajcode.formats.contents import Member, Members, Piece
-from trajcode.roles import Roles
 
 #: The column that is added where a file marks its episodes by its structure.
 EPISODE_START = "episode_start"
@@ -55,11 +54,6 @@ def gathered(runs: Iterable[Run], measure: Callable[[Run], tuple[int, int]]) -> 
         rows, size = rows + more_rows, size + more_size
     if waiting:
         yield waiting
-
-
-def nested_roles(names: Iterable[str]) -> Roles:
-    """No hint is needed for columns under a prefix such as `data/`: `find_roles` looks there."""
-    return {}
 
 
 def split_fields(arrays: Iterable[tuple[str, Array]]) -> Steps:
