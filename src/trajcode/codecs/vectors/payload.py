@@ -1,0 +1,83 @@
+"""The parts of a group's payload, and their order."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trajcode.codecs.checksum import CHECKSUM_BYTES
+from trajcode.codecs.vectors.constants import CONTEXTS, MAX_PAGE_ROWS, MAX_PARAMETER_BYTES, MAX_TABLES, PACKED, STATE_BITS, SYMBOLS
+from trajcode.codecs.vectors.features import Feature, pack_feature, unpack_features
+from trajcode.codecs.vectors.row_layout import RowLayout
+from trajcode.codecs.vectors.symbol_tables import table_count
+from trajcode.columns import Array
+from trajcode.errors import expect
+from trajcode.packing.compressors import pack_array, pack_bytes, unpack_array, unpack_bytes
+from trajcode.wire import Buffer, Cursor, sized, varint, varints
+
+_COUNTS = np.dtype("<u4")
+
+
+class VectorPayload(NamedTuple):
+    page_rows: int
+    page_bits: Array
+    page_bytes: Buffer
+    checksums: Buffer
+    features: list[Feature]
+    #: For each coded feature, the contexts that have a table of their own.
+    masks: list[int]
+    roots: Array
+    restarts: Array
+    #: The values of each packed feature.
+    packed: list[Buffer]
+
+
+def pack_payload(parts: VectorPayload, layout: RowLayout, column_bytes: list[int]) -> bytes:
+    described = b"".join(pack_feature(feature, layout) for feature in parts.features)
+    gaps = np.diff(parts.restarts, prepend=0).astype(_COUNTS)
+    return b"".join(
+        [
+            varints(*column_bytes, parts.page_rows),
+            sized(pack_array(parts.page_bits.astype(_COUNTS))),
+            parts.page_bytes,
+            parts.checksums,
+            sized(pack_bytes(varint(len(parts.features)) + described + varints(*parts.masks), 9)),
+            sized(pack_bytes(parts.roots.tobytes(), 9)),
+            varint(len(gaps)),
+            sized(pack_array(gaps)),
+            *map(sized, parts.packed),
+        ]
+    )
+
+
+def unpack_payload(payload: Buffer, layout: RowLayout, rows: int) -> VectorPayload:
+    """Its `page_bytes` run on to the payload's end, since the kernel reads whole words."""
+    cursor = Cursor(payload)
+    for _ in layout.own:
+        cursor.varint()
+    page_rows = cursor.varint(MAX_PAGE_ROWS, "the length of a page")
+    expect(0 < page_rows <= rows, "a page's length does not fit the block")
+    pages = -(-rows // page_rows)
+    page_bits = unpack_array(cursor.sized(), _COUNTS, (pages,)).astype(np.int64)
+    expect(page_bits.min() >= STATE_BITS, "a page is cut short")
+    page_bytes = cursor.data[cursor.position :]
+    cursor.take(int(((page_bits + 7) >> 3).sum()))
+    checksums = cursor.take(pages * CHECKSUM_BYTES)
+
+    described = Cursor(unpack_bytes(cursor.sized(), MAX_PARAMETER_BYTES))
+    features = unpack_features(described, layout)
+    masks = [described.varint((1 << CONTEXTS) - 1, "a mask") for f in features if f.coded]
+    described.finish()
+    expect(table_count(masks) <= MAX_TABLES, "there are too many tables")
+    size = table_count(masks) * SYMBOLS
+    roots = np.frombuffer(unpack_bytes(cursor.sized(), size), np.uint8)
+    expect(len(roots) == size, "the tables are cut short")
+
+    count = cursor.varint(rows, "a number of restarts")
+    restarts = unpack_array(cursor.sized(), _COUNTS, (count,)).cumsum(dtype=np.int64)
+    expect(not count or restarts[-1] < rows, "a restart lies past the block")
+    packed: list[Buffer] = [cursor.sized() for f in features if f.grid.kind == PACKED]
+    cursor.finish()
+    roots = roots.reshape(-1, SYMBOLS)
+    return VectorPayload(
+        page_rows, page_bits, page_bytes, checksums, features, masks, roots, restarts, packed
+    )
