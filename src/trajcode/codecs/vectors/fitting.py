@@ -18,7 +18,15 @@ from trajcode.codecs.vectors.constants import (
     VALUE,
 )
 from trajcode.codecs.vectors.encoding import event_counts, events_of, row_table
-from trajcode.codecs.vectors.features import SIZE, Factor, Feature, Grid, Predictor, Term, pack_feature
+from trajcode.codecs.vectors.features import (
+    SIZE,
+    Factor,
+    Feature,
+    Grid,
+    Predictor,
+    Term,
+    pack_feature,
+)
 from trajcode.codecs.vectors.lanes import LANES
 from trajcode.codecs.vectors.ordering import order_features
 from trajcode.codecs.vectors.paging import choose_page_rows
@@ -63,7 +71,9 @@ def fit_features(request: Request, screened: Screened) -> Fitted | None:
         costs = trial.compare(features)
 
     # Others may repeat a draft, which then has to stay.
-    repeated = {f.source.feature for k, f in enumerate(features) if f.source and f.source.feature != k}
+    repeated = {
+        f.source.feature for k, f in enumerate(features) if f.source and f.source.feature != k
+    }
     dropped, coded_bytes, packed_bytes = set(), 0.0, 0.0
     for numbers, coded, packed in costs:
         loses = packed * (_FAST_HANDICAP if fast else 1) < coded and not repeated & {*numbers[:-1]}
@@ -71,7 +81,10 @@ def fit_features(request: Request, screened: Screened) -> Fitted | None:
             last = features[numbers[-1]]
             features[numbers[-1]] = Feature(last.column, last.element, Grid(PACKED), last.delay)
             dropped.update(numbers[:-1])
-        coded_bytes, packed_bytes = coded_bytes + (packed if loses else coded), packed_bytes + packed
+        coded_bytes, packed_bytes = (
+            coded_bytes + (packed if loses else coded),
+            packed_bytes + packed,
+        )
     own = {f.column for k, f in enumerate(features) if f.coded and k not in dropped}
     if not own:
         return None
@@ -95,13 +108,17 @@ def _renumbered(feature: Feature, new: Callable[[Factor], int | None]) -> Featur
 
     def terms(old: tuple[Term, ...]) -> tuple[Term, ...]:
         moved = [Term(term.weight, tuple(filter(None, map(factor, term.factors)))) for term in old]
-        return tuple(m for m, term in zip(moved, old, strict=True) if len(m.factors) == len(term.factors))
+        return tuple(
+            m for m, term in zip(moved, old, strict=True) if len(m.factors) == len(term.factors)
+        )
 
     predictors = tuple(
         Predictor(terms(p.terms), terms(p.square), p.damping_exponent, terms(p.scale))
         for p in feature.predictors
     )
-    return replace(feature, source=factor(feature.source), cue=factor(feature.cue), predictors=predictors)
+    return replace(
+        feature, source=factor(feature.source), cue=factor(feature.cue), predictors=predictors
+    )
 
 
 def _with_drafts(fitted: Sequence[tuple[Feature, Grid | None]], layout: RowLayout) -> list[Feature]:
@@ -123,23 +140,32 @@ def _with_drafts(fitted: Sequence[tuple[Feature, Grid | None]], layout: RowLayou
         if grid:
             width, source = feature.width(layout), unplaced.source
             common = np.array(feature.common, f"<u{width}").view(f"<f{width}").astype("<f8")
-            draft = replace(feature, grid=grid, common=tuple(common.view("<u8").tolist()), source=None)
+            draft = replace(
+                feature, grid=grid, common=tuple(common.view("<u8").tolist()), source=None
+            )
             if source and grids[source.feature]:
                 draft.source = Factor(places[source.feature] - 1, source.lag)
             features.append(draft)
             size = max(abs(feature.low), abs(feature.high))
             feature.typical = max(math.frexp(size)[1] - feature.grid.precision - 4, -MAX_LEVEL)
-            feature.predictors = (*[Predictor()] * (AGES - 1), Predictor((Term(1.0, (Factor(place - 1),)),)))
-            feature.low, feature.high = -2.0**127, 2.0**127
+            feature.predictors = (
+                *[Predictor()] * (AGES - 1),
+                Predictor((Term(1.0, (Factor(place - 1),)),)),
+            )
+            feature.low, feature.high = -(2.0**127), 2.0**127
         features.append(feature)
     return features
 
 
 def _without_unused(features: list[Feature], own: set[str], dropped: set[int]) -> list[Feature]:
     """Columns that are not our own are only read, and only as far as their values are used."""
-    factors = [f for k, feature in enumerate(features) if k not in dropped for f in feature.factors()]
+    factors = [
+        f for k, feature in enumerate(features) if k not in dropped for f in feature.factors()
+    ]
     used = {factor.feature for factor in factors if factor.what == VALUE}
-    kept = [k for k, f in enumerate(features) if k not in dropped and (f.column in own or k in used)]
+    kept = [
+        k for k, f in enumerate(features) if k not in dropped and (f.column in own or k in used)
+    ]
     places = {old: new for new, old in enumerate(kept)}
     for feature in features:
         if feature.grid.kind == PACKED and feature.column not in own:
@@ -166,7 +192,9 @@ class _Trial:
         restarted = self._flags[rows.T] > 0
         restarted[0] = True
         self._ages = np.full((self._steps, LANES), -1)
-        self._ages[:, :pages] = np.where(restarted, 0, np.where(np.roll(restarted, 1, axis=0), 1, 2))
+        self._ages[:, :pages] = np.where(
+            restarted, 0, np.where(np.roll(restarted, 1, axis=0), 1, 2)
+        )
 
     def fit_scales(self, features: list[Feature], neighbours: int) -> None:
         program = make_program(features, self._layout, self._steps)
@@ -179,7 +207,10 @@ class _Trial:
     def compare(self, features: list[Feature]) -> list[tuple[list[int], float, float]]:
         """For each item of a row: its features, and its bytes in the piece if coded and if packed."""
         found = events_of(
-            make_program(features, self._layout, self._steps), self._table, self._firsts, self._flags
+            make_program(features, self._layout, self._steps),
+            self._table,
+            self._firsts,
+            self._flags,
         )
         counts, costs, coded = event_counts([found]), [], 0.0
         for number, feature in enumerate(features):

@@ -73,7 +73,9 @@ def _decimals(glance: Array, distinct: Array, precision: int) -> Grid | None:
 def _lattice(distinct: Array, precision: int) -> Grid | None:
     gaps = np.diff(distinct)
     step = float(np.partition(gaps, len(gaps) // 50)[len(gaps) // 50])
-    if step < max(_LEAST_COARSENESS * math.ldexp(median(np.abs(distinct)), -precision), LEAST_VALUE):
+    if step < max(
+        _LEAST_COARSENESS * math.ldexp(median(np.abs(distinct)), -precision), LEAST_VALUE
+    ):
         return None
     # Short gaps give the step well enough to count the ticks in longer ones.
     for most in (2, 8, 64, 1024):
@@ -106,5 +108,7 @@ def _line(ticks: Array, values: Array, step: float) -> tuple[float, float]:
     """The slope and intercept by least squares. Small values are the more precise."""
     weights = 1 / (np.abs(values) + median(np.abs(values)) / 4 + step) ** 2
     tick, value = np.average(ticks, weights=weights), np.average(values, weights=weights)
-    slope = (weights * (ticks - tick) * (values - value)).sum() / (weights * (ticks - tick) ** 2).sum()
+    slope = (weights * (ticks - tick) * (values - value)).sum() / (
+        weights * (ticks - tick) ** 2
+    ).sum()
     return slope, value - slope * tick

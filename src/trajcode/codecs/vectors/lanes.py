@@ -127,7 +127,9 @@ def _narrow(builder: Any, values: Any) -> Any:
 
 
 def _any(builder: Any, flags: Any) -> Any:
-    return builder.icmp_unsigned("!=", builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(LANES)(0))
+    return builder.icmp_unsigned(
+        "!=", builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(LANES)(0)
+    )
 
 
 bits_of_double = _unary(_REALS, _INTEGERS, lambda b, x: b.bitcast(x, _INTEGERS.vector))
@@ -185,7 +187,9 @@ def store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
         items = arguments[2] if array.dtype.bitwidth == 64 else builder.trunc(arguments[2], vector)
         builder.store(items, address, align=1)
 
-    return (types.void(array, types.int64, lanes), generate) if lanes == _common(array.dtype) else None
+    return (
+        (types.void(array, types.int64, lanes), generate) if lanes == _common(array.dtype) else None
+    )
 
 
 def _addresses(context: Any, builder: Any, array: Any, arguments: Any, element: Any) -> Any:

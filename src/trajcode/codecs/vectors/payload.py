@@ -5,7 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from trajcode.codecs.checksum import CHECKSUM_BYTES
-from trajcode.codecs.vectors.constants import CONTEXTS, MAX_PAGE_ROWS, MAX_PARAMETER_BYTES, MAX_TABLES, PACKED, STATE_BITS, SYMBOLS
+from trajcode.codecs.vectors.constants import (
+    CONTEXTS,
+    MAX_PAGE_ROWS,
+    MAX_PARAMETER_BYTES,
+    MAX_TABLES,
+    PACKED,
+    STATE_BITS,
+    SYMBOLS,
+)
 from trajcode.codecs.vectors.features import Feature, pack_feature, unpack_features
 from trajcode.codecs.vectors.row_layout import RowLayout
 from trajcode.codecs.vectors.symbol_tables import table_count

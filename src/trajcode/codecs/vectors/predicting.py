@@ -12,7 +12,7 @@ from trajcode.codecs.vectors.ordering import ACTION, INPUT, STATE, Ordering
 from trajcode.codecs.vectors.relations import Affinities, find_copies
 from trajcode.codecs.vectors.samples import StepSample, median, sample_steps
 from trajcode.codecs.vectors.term_search import EFFORTS, Clues, Effort, search_terms
-from trajcode.columns import Array, ColumnSpec, Columns, row_count
+from trajcode.columns import Array, Columns, ColumnSpec, row_count
 
 # The search takes about this long for a short log, and up to four times as long for a long one.
 _SECONDS, _SHORT_ROWS = 0.45, 12_000
@@ -32,7 +32,9 @@ class FeatureFitter:
         # Copies and constants tell nothing that other features do not.
         telling = (self._twins < 0) & (np.ptp(glance.values[0], axis=1) > 0)
         self._telling = np.flatnonzero(telling)
-        self._followers = {int(self._leaders[k]): int(k) for k in self._telling if self._leaders[k] >= 0}
+        self._followers = {
+            int(self._leaders[k]): int(k) for k in self._telling if self._leaders[k] >= 0
+        }
 
         searched = np.count_nonzero(telling & (self._leaders < 0) & (self._stages != INPUT))
         seconds = _SECONDS * min(max(rows / _SHORT_ROWS, 1), 4) / max(searched, 1)
@@ -50,9 +52,15 @@ class FeatureFitter:
         oldest = self._samples[-1]
         source = self._source(number)
         feature = replace(self._features[number], source=source, cue=Factor(number, 1))
-        feature.common = _common_values(oldest.bits[0, number][~self._hits(feature, number, oldest)])
-        seen = np.concatenate([oldest.values[:, number].ravel(), self._samples[0].values[0, number]])
-        seen_bits = np.concatenate([oldest.bits[:, number].ravel(), self._samples[0].bits[0, number]])
+        feature.common = _common_values(
+            oldest.bits[0, number][~self._hits(feature, number, oldest)]
+        )
+        seen = np.concatenate(
+            [oldest.values[:, number].ravel(), self._samples[0].values[0, number]]
+        )
+        seen_bits = np.concatenate(
+            [oldest.bits[:, number].ravel(), self._samples[0].bits[0, number]]
+        )
         feature.low, feature.high = _bounds(seen, seen_bits, feature.common)
         rare = seen[~np.isin(seen_bits, np.array(feature.common, np.uint64))]
         feature.grid = binary_grid(rare, self._widths[number])
@@ -61,7 +69,9 @@ class FeatureFitter:
         size = median(np.abs(rare)) if len(rare) else 0.0
         spacing = math.ldexp(size, -feature.grid.precision)
         if draft:
-            spacing = draft.step / draft.divisor if draft.kind == LATTICE else size / 10**draft.precision
+            spacing = (
+                draft.step / draft.divisor if draft.kind == LATTICE else size / 10**draft.precision
+            )
         floor = max(spacing / 4, LEAST_VALUE)
         predictors, miss = self._predictors(feature, number, floor)
         feature.predictors, feature.typical = predictors, math.frexp(miss)[1] - 1

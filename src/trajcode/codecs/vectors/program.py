@@ -18,7 +18,7 @@ from trajcode.codecs.vectors.lanes import LANES
 from trajcode.codecs.vectors.row_layout import RowLayout
 from trajcode.columns import Array
 
-_INTEGERS = "kind precision least_digits width item_width offset delay repeats commons".split()
+_INTEGERS = ["kind", "precision", "least_digits", "width", "item_width", "offset", "delay", "repeats", "commons"]
 _FEATURE = np.dtype(
     [(name, "i8") for name in _INTEGERS]
     + [(name, "f8") for name in ("step", "origin", "divisor", "low", "high", "typical")]
@@ -71,7 +71,9 @@ def make_program(features: Sequence[Feature], layout: RowLayout, page_rows: int)
                 terms += part
                 bounds.append(len(terms))
             predictors.append((bool(predictor.terms), *bounds, 2.0**predictor.damping_exponent))
-    known = {factor: starts(factor, factor.what) for factor in {f for t in terms for f in t.factors}}
+    known = {
+        factor: starts(factor, factor.what) for factor in {f for t in terms for f in t.factors}
+    }
     ones = [[ONE_SLOT * LANES] * LAGS] * MAX_FACTORS
     factors = [[*map(known.__getitem__, term.factors), *ones][:MAX_FACTORS] for term in terms]
     return Program(

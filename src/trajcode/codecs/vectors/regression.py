@@ -55,7 +55,13 @@ def multiply_factors(variables: Array, factors: Array, emphasis: Array, out: Arr
 
 @kernel
 def _select(
-    terms: Array, left: Array, least_gain: float, chosen: Array, basis: Array, work: Array, shares: Array
+    terms: Array,
+    left: Array,
+    least_gain: float,
+    chosen: Array,
+    basis: Array,
+    work: Array,
+    shares: Array,
 ) -> int:
     """Add the term that explains most of what is `left`, until several in a row explain little.
 

@@ -47,7 +47,9 @@ def roughness(sample: StepSample) -> Array:
     return np.median(np.abs(now - before), axis=1) / (spread + 1e-300)
 
 
-def find_restarts(request: Request, features: Sequence[Feature], sample: StepSample, leaders: Array) -> Array:
+def find_restarts(
+    request: Request, features: Sequence[Feature], sample: StepSample, leaders: Array
+) -> Array:
     """The rows that do not follow from the one before.
 
     These are where a copy of the last step fails, or else where an episode begins with a jump.

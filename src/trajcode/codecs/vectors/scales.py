@@ -17,9 +17,16 @@ _LEAST_STEPS = 12
 
 
 class ScaleFitter:
-    def __init__(self, features: Sequence[Feature], trace: Array, ages: Array, neighbours: int) -> None:
+    def __init__(
+        self, features: Sequence[Feature], trace: Array, ages: Array, neighbours: int
+    ) -> None:
         """`ages` has the age of each traced step, or -1 where a lane had none."""
-        self._features, self._trace, self._ages, self._neighbours = features, trace, ages, neighbours
+        self._features, self._trace, self._ages, self._neighbours = (
+            features,
+            trace,
+            ages,
+            neighbours,
+        )
         self._hits = trace[:, HIT].view(np.int64)
         missing = ((self._hits == 0) & (ages > 0)).sum(axis=1) > np.count_nonzero(ages > 0) / 4
         self._telling = np.flatnonzero(missing & trace[:, MISS].any(axis=1))
@@ -45,10 +52,14 @@ class ScaleFitter:
         feature.predictors = tuple(predictors)
         feature.cue = self._cue(number)
 
-    def _regress(self, number: int, factors: list[Factor], steps: Array, uses: float) -> tuple[Term, ...]:
+    def _regress(
+        self, number: int, factors: list[Factor], steps: Array, uses: float
+    ) -> tuple[Term, ...]:
         variables = np.ones((1 + len(factors), len(steps)))
         for row, (feature, lag, what) in zip(variables[1:], factors, strict=True):
-            traced = self._trace[feature, what] if feature >= 0 else self._trace[number, TRACED_SIZE]
+            traced = (
+                self._trace[feature, what] if feature >= 0 else self._trace[number, TRACED_SIZE]
+            )
             row[:] = traced[steps - lag * LANES]
         means = variables.mean(axis=1)
         misses = self._trace[number, MISS, steps]
@@ -68,8 +79,12 @@ class ScaleFitter:
             return None
 
         def entropy(cue: Factor) -> float:
-            joint = np.bincount(self._hits[cue.feature, running - cue.lag * LANES] * 4 + hits, minlength=16)
+            joint = np.bincount(
+                self._hits[cue.feature, running - cue.lag * LANES] * 4 + hits, minlength=16
+            )
             joint = joint.reshape(4, 4) + 1e-9
             return float(-(joint * np.log(joint / joint.sum(axis=1, keepdims=True))).sum())
 
-        return min([Factor(number, 1), *map(Factor, range(max(number - 4, 0), number))], key=entropy)
+        return min(
+            [Factor(number, 1), *map(Factor, range(max(number - 4, 0), number))], key=entropy
+        )

@@ -68,7 +68,9 @@ def _moves_smoothly(sample: Array) -> bool:
     """Whether values mostly move to near ones, as measurements do, and neither jump nor rest."""
     ranks = np.unique(sample[:, 0], return_inverse=True)[1]
     moves = np.abs(np.diff(ranks))
-    return np.count_nonzero(moves) > len(moves) / 10 and np.median(moves[moves > 0]) < ranks.std() / 4
+    return (
+        np.count_nonzero(moves) > len(moves) / 10 and np.median(moves[moves > 0]) < ranks.std() / 4
+    )
 
 
 def _inputs(request: Request, taken: set[str]) -> list[str]:
@@ -79,7 +81,11 @@ def _inputs(request: Request, taken: set[str]) -> list[str]:
     readable, inputs, items = {*request.readable} - taken - marks, [], 0
     for name in dict.fromkeys([*actions, *others]):
         spec = ColumnSpec.of(name, request.piece[name])
-        if name in readable and can_read(spec) and items + math.prod(spec.shape) <= _MOST_INPUT_ITEMS:
+        if (
+            name in readable
+            and can_read(spec)
+            and items + math.prod(spec.shape) <= _MOST_INPUT_ITEMS
+        ):
             inputs.append(name)
             items += math.prod(spec.shape)
     return inputs

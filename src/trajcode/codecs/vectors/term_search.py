@@ -129,7 +129,9 @@ def search_terms(
         if turn >= 2:
             if median(np.abs(misses)) < floor:
                 break
-            likely = _likely_products(some, clues.multiplied, terms, misses, emphasis, effort.products)
+            likely = _likely_products(
+                some, clues.multiplied, terms, misses, emphasis, effort.products
+            )
             tried = _distinct(linear, terms, likely)
         found = select_terms(_values(some, tried, emphasis), goal * emphasis, effort.terms, gain)
         misses, terms = found.residuals / emphasis, tried[found.chosen]
@@ -154,7 +156,10 @@ def search_terms(
     )
     predicted = np.einsum("i,ij->j", weights, values)
     predictor = Predictor(polynomial or (Term(0.0),))
-    return _with_unit_norm(predictor, predicted, variables, target, clues, floor) or (predictor, miss)
+    return _with_unit_norm(predictor, predicted, variables, target, clues, floor) or (
+        predictor,
+        miss,
+    )
 
 
 def _degree(weighted: tuple[list[int], float]) -> list[int]:
@@ -162,7 +167,12 @@ def _degree(weighted: tuple[list[int], float]) -> list[int]:
 
 
 def _with_unit_norm(
-    predictor: Predictor, predicted: Array, variables: Array, target: Array, clues: Clues, floor: float
+    predictor: Predictor,
+    predicted: Array,
+    variables: Array,
+    target: Array,
+    clues: Clues,
+    floor: float,
 ) -> tuple[Predictor, float] | None:
     """Use it if the feature completes a unit vector, such as a cosine and sine or a quaternion."""
     if np.abs(target).max() > 1.001:
