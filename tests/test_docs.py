@@ -1,12 +1,15 @@
 """Runs the examples of the README and of docs/, and follows their links."""
 
 import re
+import runpy
 import shlex
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+
+import trajcode as tc
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -45,3 +48,9 @@ def test_links_lead_somewhere():
                     re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles
                 ]
                 assert anchor in slugs, f"{page.name}: {target}#{anchor}"
+
+
+def test_the_reference_has_every_public_name():
+    text = (ROOT / "docs/api.md").read_text()
+    assert sorted(re.findall(r"^### (.*)", text, re.MULTILINE)) == sorted(tc.__all__)
+    assert text == runpy.run_path(ROOT / "docs/api_page.py")["page"](), "run docs/api_page.py"

@@ -12,6 +12,7 @@ from trajcode.columns import Array, Steps, holds_exactly, row_count
 from trajcode.episodes import as_flags
 from trajcode.errors import InputError
 from trajcode.formats.contents import Progress, with_progress
+from trajcode.formats.pools import whole_pool
 from trajcode.optional_columns import PREFIX
 from trajcode.roles import paired_parts, role_of_key, role_parts
 from trajcode.streams import has_streams
@@ -82,7 +83,7 @@ class TransitionSource:
         """The observations that a file such as Minari's had beyond its steps, one an episode."""
         members, found = self._reader.members(), {}
         for name in self._parts["state"]:
-            rows = members.get(f"last/{name}")
+            rows = whole_pool(members, f"last/{name}")
             if not isinstance(rows, np.ndarray) or len(rows) != self._reader.n_episodes:
                 return {}
             found[name] = rows
