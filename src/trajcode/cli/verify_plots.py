@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 N_LABEL, RATE_LABEL = "n, the steps in a trajectory", "bits a step"
 
-_NARROW = 0.06
+_NARROW = 0.1
 _CURVE_POINTS, _LONGEST_CURVE = 10, 10**6
 _HISTOGRAM_LENGTHS, _HISTOGRAM_DRAWS = (30, 300, 3000), 800
 # Most blocks divide this many steps, and so are never cut short.

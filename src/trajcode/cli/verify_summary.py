@@ -112,7 +112,7 @@ def _outcome(topic: Topic, claims: list[Claim]) -> str:
     def lengths(verdict: Verdict) -> str:
         found = sorted({claim.n for claim in claims if claim.verdict == verdict and claim.n})
         if len(found) > _MOST_LENGTHS:
-            return f"{len(found)} lengths up to n = {found[-1]:,}"
+            return f"n = {found[0]}, …, {found[-1]}"
         return f"n = {', '.join(map(str, found))}"
 
     verdicts = {claim.verdict for claim in claims}

@@ -16,7 +16,10 @@ _LANE_STEPS = 512
 
 
 class ANSCode(RoundedCode):
-    """The bytes of the rANS coder. They say where they end, so they form a prefix code."""
+    """The bytes of the rANS coder. They say where they end, so they form a prefix code.
+
+    `source` is the model with its policy, and `n` is the number of steps in a trajectory.
+    """
 
     def __init__(self, source: Source, n: int) -> None:
         super().__init__(source, n)

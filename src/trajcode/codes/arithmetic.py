@@ -12,7 +12,10 @@ from trajcode.mdp.source import Source
 
 
 class ArithmeticCode(RoundedCode):
-    """The fewest bits whose every continuation lies in the trajectory's interval."""
+    """The fewest bits whose every continuation lies in the trajectory's interval.
+
+    `source` is the model with its policy, and `n` is the number of steps in a trajectory.
+    """
 
     def __init__(self, source: Source, n: int) -> None:
         super().__init__(source, n)

@@ -32,6 +32,8 @@ _MAX_WORK = 10**10
 class HuffmanCode(Code):
     """The first state has a codeword, and then each `block` steps with the state after them.
 
+    `source` is the model with its policy, and `n` is the number of steps in a trajectory.
+
     With `block` = n the whole trajectory has one codeword, which makes this the optimal prefix
     code. A block that is certain costs no bits. Tables are built when they are first needed.
     """

@@ -16,6 +16,8 @@ from trajcode.theory.spectrum import Spectrum
 class OneToOneCode(Code):
     """The i-th likeliest trajectory is written as i in binary, without its leading 1.
 
+    `source` is the model with its policy, and `n` is the number of steps in a trajectory.
+
     So the likeliest gets the empty word. A decoder must be given a codeword and nothing after it.
     """
 

@@ -33,7 +33,11 @@ class _Ranking(Protocol):
 
 
 class TypicalSetCode(Code):
-    """0 and `index_bits` for a typical trajectory; 1 and `raw_bits` for any other.
+    """The code of Abel's Theorem 3.3, for the trajectories of a source.
+
+    `n` is the number of steps in a trajectory, and `delta` is the typical set's width in bits a
+    step. A typical trajectory is a 0 and then `index_bits` bits. Any other is a 1 and then
+    `raw_bits` bits.
 
     The set that is indexed is A(δ) itself if `exact`, and otherwise most of it. Both ends must run
     on the same platform, because the set depends on the last digits of logarithms. `max_work`

@@ -16,6 +16,8 @@ _MAX_OUTCOMES = 100_000_000
 def gridworld(size: int = 5, slip: float = 0.2) -> MDP:
     """A square grid, from the top left corner to the bottom right, at a reward of −1 a step.
 
+    The grid has `size` cells on each side.
+
     The actions are up, right, down and left. With probability `slip` the agent goes to one side.
     """
     size = whole_number("size", size, 2, 2000)
@@ -37,8 +39,11 @@ def gridworld(size: int = 5, slip: float = 0.2) -> MDP:
 
 
 def riverswim(states: int = 6) -> MDP:
-    """RiverSwim: drifting left (action 0) is sure and pays 5 at the bank; swimming right (action 1)
-    mostly fails, and pays 10,000 for holding on at the far end."""
+    """RiverSwim, a row of `states` states that is hard to explore.
+
+    Drifting left (action 0) is sure, and pays 5 at the bank. Swimming right (action 1) mostly
+    fails, and pays 10,000 for holding on at the far end.
+    """
     states = whole_number("states", states, 2, 1_000_000)
     last = states - 1
     outcomes = [(0, 1, 0.7, 0, 0), (0, 1, 0.3, 1, 0)]
@@ -58,7 +63,7 @@ def riverswim(states: int = 6) -> MDP:
 
 
 def bandit(means: Sequence[float] = (0.2, 0.5, 0.8)) -> MDP:
-    """One state, and an arm for each mean that pays 1 with that probability."""
+    """One state, and an arm for each of the `means`, which pays 1 with that probability."""
     wins = np.array([number_between("an arm's mean", mean, 0, 1) for mean in means])
     return MDP.from_arrays(
         initial=[1.0],
@@ -83,8 +88,11 @@ def markov_chain(
 
 
 def random_mdp(states: int = 100, actions: int = 4, branching: int = 10, seed: int = 0) -> MDP:
-    """A continuing MDP in which each action draws `branching` next states, with a uniformly random
-    law over them and a reward of 0 or 1 for each."""
+    """A random MDP whose episodes never end.
+
+    It has `states` states and `actions` actions. Each action draws `branching` next states, a
+    uniformly random law over them, and a reward of 0 or 1 for each. `seed` fixes the draws.
+    """
     pairs = whole_number("states", states, 1) * whole_number("actions", actions, 1)
     count = pairs * whole_number("branching", branching, 1)
     whole_number("states × actions × branching", count, 1, _MAX_OUTCOMES)

@@ -21,7 +21,10 @@ def action_values(mdp: MDP, values: Array, discount: float) -> Array:
 
 
 def optimal_q(mdp: MDP, discount: float = DEFAULT_DISCOUNT) -> Array:
-    """[I, J]: Q*, by value iteration. Nothing follows termination, and time limits are ignored."""
+    """[I, J]: Q*, by value iteration. Nothing follows termination, and time limits are ignored.
+
+    `discount` weighs each later step's reward, and is from 0 to 1.
+    """
     require_mdp(mdp, "optimal_q")
     discount = number_between("discount", discount, 0, 1)
     acting = mdp.available.any(axis=1)

@@ -21,20 +21,31 @@ def uniform(mdp: MDP) -> Array:
 
 
 def greedy(q: ArrayLike) -> Array:
-    """The best actions share all the mass."""
+    """The best actions share all the mass.
+
+    `q[I, J]` holds the action values, with −inf for an unavailable action.
+    """
     values = checked_q(q)
     best = _best(values)
     return _shares(values >= best - TIE_TOLERANCE * np.abs(best))
 
 
 def epsilon_greedy(q: ArrayLike, epsilon: float) -> Array:
-    """Greedy, but uniform over the available actions with probability ε."""
+    """Greedy, but uniform over the available actions with probability ε.
+
+    `q[I, J]` holds the action values, with −inf for an unavailable action. `epsilon` is ε, from 0
+    to 1.
+    """
     epsilon = number_between("epsilon", epsilon, 0, 1)
     return (1 - epsilon) * greedy(q) + epsilon * _shares(np.isfinite(checked_q(q)))
 
 
 def softmax(q: ArrayLike, beta: float) -> Array:
-    """Each available action in proportion to exp(β·Q)."""
+    """Each available action in proportion to exp(β·Q).
+
+    `q[I, J]` holds the action values, with −inf for an unavailable action. `beta` is β: 0 gives the
+    uniform policy, and larger values are greedier.
+    """
     beta = number_between("beta", beta, 0, sys.float_info.max)
     values = checked_q(q)
     available = np.isfinite(values)

@@ -41,7 +41,12 @@ def q_learning(
     discount: float = DEFAULT_DISCOUNT,
     seed: Seed = None,
 ) -> Learning:
-    """Learn from Q = 0, acting by softmax (`beta`) or ε-greedily (`epsilon`) on the current Q."""
+    """Learn from Q = 0, acting by softmax (`beta`) or ε-greedily (`epsilon`) on the current Q.
+
+    The run has `steps` steps, drawn with `seed`. `rate` is the learning rate, and `discount` is
+    that of Q. `beta`, `epsilon` and `rate` are each one number, or several that are spread evenly
+    over the run and joined by straight lines.
+    """
     return next(learning_stages(mdp, steps, 1, beta, epsilon, rate, discount, seed))
 
 

@@ -38,6 +38,8 @@ def load_model(
 ) -> MDP | Source:
     """Read a model file: a Source if it has a policy, and otherwise an MDP.
 
+    `path` names a .json, .npz, .csv or .tsv file.
+
     `select` picks one model out of a CSV file of several, by the values of its columns.
     """
     path = Path(path)
@@ -57,6 +59,8 @@ def save_model(
     model: MDP | Source, path: str | PathLike[str], force: bool = False, inputs: Sequence[Path] = ()
 ) -> None:
     """Write a model so that `load_model` gives back the same bits. The suffix picks the format.
+
+    `path` ends in .json, .npz, .csv or .tsv. A file that exists is replaced only with `force`.
 
     The file never replaces one of the `inputs` that the model came from, and is as private.
     """

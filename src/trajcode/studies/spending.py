@@ -50,6 +50,8 @@ def _file_bits(
 def abstraction_saving(abstraction: Abstraction, mdp: MDP, steps: Any) -> float:
     """The bits a step saved by storing a log's clusters in place of its states.
 
+    `abstraction` is a result of `state_abstraction`, and `steps` is a log of `mdp`.
+
     An abstract log need not be Markov, so both files learn their model. The saving can be negative.
     """
     if not isinstance(abstraction, Abstraction):

@@ -28,6 +28,9 @@ Predicate = Callable[[MDP], ArrayLike]
 def abstraction_sample_size(states: int, delta: float, eta: float) -> int:
     """How many sampled MDPs give, with probability 1 − η, an abstraction that fails on at most δ.
 
+    `states` is the number of states, I. `delta` is the share of fresh MDPs on which the abstraction
+    may fail, and `eta` is the chance that it fails on more.
+
     While it fails on more, each sample splits it with probability above δ, and I − 1 splits leave
     nothing merged. So this is the least m with Pr(Binomial(m, δ) ≤ I − 2) ≤ η.
     """
@@ -44,13 +47,19 @@ def abstraction_sample_size(states: int, delta: float, eta: float) -> int:
 
 
 def same_q(width: float, discount: float = DEFAULT_DISCOUNT) -> Predicate:
-    """States whose Q* round to the same multiples of `width`. Mere nearness is not transitive."""
+    """States whose Q* round to the same multiples of `width`. Mere nearness is not transitive.
+
+    It is a predicate for `state_abstraction`. `discount` is that of Q*.
+    """
     width = number_between("width", width, 1e-12, sys.float_info.max)
     return lambda mdp: np.round(optimal_q(mdp, discount) / width)
 
 
 def same_best_actions(discount: float = DEFAULT_DISCOUNT) -> Predicate:
-    """States with the same optimal actions."""
+    """States with the same optimal actions.
+
+    It is a predicate for `state_abstraction`. `discount` is that of Q*.
+    """
     return lambda mdp: greedy(optimal_q(mdp, discount)) > 0
 
 
@@ -120,7 +129,11 @@ class Abstraction:
 
 
 def state_abstraction(mdps: Iterable[MDP], predicate: Predicate) -> Abstraction:
-    """The merges that the predicate allows in every one of the MDPs."""
+    """The merges that the predicate allows in every one of the MDPs.
+
+    `mdps` share their states and actions. `predicate` takes an MDP and gives each state a key;
+    states with equal keys may be merged.
+    """
     family = checked_family(mdps)
     try:
         inspect.signature(predicate).bind(family[0])

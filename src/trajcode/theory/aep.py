@@ -25,6 +25,7 @@ class Equipartition:
 
 
 def equipartition(source: Source) -> Equipartition:
+    """Whether the cost a step of long trajectories settles at one value, and how fast."""
     source = require_source(source, "equipartition")
     chain = chain_of(source)
     cost, _, excess = one_step(source.graph())
@@ -42,6 +43,8 @@ def equipartition(source: Source) -> Equipartition:
 
 def guaranteed_n(source: Source, delta: float) -> int | None:
     """An n from which Pr A(δ) > 1 − δ always holds, or None if the AEP gives none.
+
+    `delta` is δ, the typical set's width in bits a step.
 
     Chebyshev's inequality gives that once Var < n²δ³. The cost is a martingale plus a term at each
     end, so √Var ≤ √(nσ² + a) + b for all n, with constants a and b of the source.

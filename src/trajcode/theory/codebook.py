@@ -45,7 +45,12 @@ def policy_codebook(
     epsilon: float = 0.1,
     delta: float = 0.05,
 ) -> Codebook:
-    """The fewest policies such that MDPs of weight 1 − δ each have one with value loss ≤ ε."""
+    """The fewest policies such that MDPs of weight 1 − δ each have one with value loss ≤ ε.
+
+    `mdps` share their states and actions, and `weights` are in proportion to their probabilities.
+    `epsilon` is the value loss that is allowed, at this `discount`. `delta` is the weight of the
+    MDPs that may go without a policy.
+    """
     family = checked_family(mdps)
     shares = _shares(weights, len(family))
     epsilon = number_between("epsilon", epsilon, 0, sys.float_info.max)

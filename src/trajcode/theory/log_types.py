@@ -163,6 +163,8 @@ def log_type(
 ) -> LogType:
     """Count a log. No transition follows a truncated step, nor the last one.
 
+    `steps` is a table of steps, which is compared with `source`.
+
     `cyclic` is the paper's convention, which invents one from the last state to the first.
     `roles` maps a role to its column, where the name does not tell.
     """

@@ -45,6 +45,8 @@ def _rarest_transition(mdp: MDP) -> float:
 def sure_radius(source: Source, n: int, significance: float) -> float:
     """Theorem 2.1 on real transitions: K^n lies beyond this with at most the given probability.
 
+    `n` is the number of steps in a trajectory, and `significance` is that probability.
+
     It solves (n + 1)^d·2^(−nλ) = significance, d being the number of counts that fix a type.
     """
     source, n = require_source(source, "sure_radius"), whole_number("n", n, 1)
@@ -58,6 +60,8 @@ def sure_radius(source: Source, n: int, significance: float) -> float:
 
 def chi_square_radius(counts: LogType, significance: float = 1e-3) -> float:
     """The divergence that a log of the source exceeds with about the given probability.
+
+    `counts` is a result of `log_type`. `significance` is that probability.
 
     2n times the divergence in nats tends to χ² with a degree for each free parameter. Few logs
     fill every cell, so this is the χ² with the mean and variance that the log's own visits give.

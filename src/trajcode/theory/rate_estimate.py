@@ -154,26 +154,27 @@ def _as_indices(log: Log) -> Steps:
 
 def _term(past: Past, state: Array, usable: Array, context: Array, value: Array) -> _Term:
     """The arrays have an entry for each kind of step."""
-    context, value = context.astype(np.int32), value.astype(np.int32)
-    cues = _helpful_cues(past, usable, context, value)
-    places = np.arange(len(past.kind), dtype=np.int32)[usable[past.kind]]
-    kind = past.kind[places]
-    cells = number_pairs(past.refine(context[kind], places, cues), value[kind])
-    visits = np.bincount(cells.left, cells.times).astype(np.int64)[cells.left]
-    known, extrapolated = cell_costs(cells.times, visits)
-    costs, count = known + extrapolated, len(places)
-    mean = costs @ cells.times / count
-    ends = places.searchsorted(np.linspace(0, len(past.kind), min(_BATCHES, len(past.kind)) + 1))
-    excess = np.array([(costs[part] - mean).sum() for part in np.split(cells.number, ends[1:-1])])
-    owner = np.empty(len(costs), np.int32)
-    owner[cells.number] = state.astype(np.int32)[kind]
-    totals, seen = (np.bincount(owner, w * cells.times, state.max() + 1) for w in (costs, 1))
+    cues, steps = _helpful_cues(past, usable, context, value), len(past.kind)
+    history = past.refine(np.zeros(steps, np.int32), np.arange(steps, dtype=np.int32), cues)
+    sorts = number_pairs(past.kind, history)
+    kind, times = sorts.left, sorts.times * usable[sorts.left]
+    used, count = np.flatnonzero(times), times.sum()
+    contexts = number_pairs(context[kind[used]], sorts.right[used])
+    cells = number_pairs(contexts.number, value[kind[used]])
+    seen = np.bincount(cells.number, times[used]).astype(np.int64)
+    known, extrapolated = cell_costs(
+        seen, np.bincount(cells.left, seen).astype(np.int64)[cells.left]
+    )
+    mean, excess = (known + extrapolated) @ seen / count, np.zeros(len(kind))
+    excess[used] = (known + extrapolated)[cells.number] - mean
+    parts = np.array_split(sorts.number, min(_BATCHES, steps))
+    totals, visits = (np.bincount(state[kind], w * times, state.max() + 1) for w in (excess, 1))
     varies = value[usable].min() < value[usable].max()
     return _Term(
-        batches=mean + excess * len(excess) / count,
-        by_state=np.where(seen > 0, totals / seen.clip(1), mean),
+        batches=mean + np.array([excess[part].sum() for part in parts]) * len(parts) / count,
+        by_state=mean + totals / visits.clip(1),
         extrapolated=float(extrapolated.sum() / count),
-        curvature=math.sqrt(len(costs) - len(np.unique(cells.left))) / count,
+        curvature=math.sqrt(len(seen) - len(contexts.left)) / count,
         novelty=(1 + math.log(count)) / count if varies else 0.0,
         memory=max((cue.lag for cue in cues), default=0),
     )

@@ -14,13 +14,19 @@ from trajcode.theory.absorbing import AbsorbingWalk
 
 
 def value_loss(mdp: MDP, policy: ArrayLike, discount: float = DEFAULT_DISCOUNT) -> float:
-    """max over states of V*(s) − V^π(s). States for which the policy is not given are left out."""
+    """max over states of V*(s) − V^π(s). States for which the policy is not given are left out.
+
+    `policy[I, J]` holds the probability of each action in each state. `discount` weighs each later
+    step's reward, and is from 0 to 1.
+    """
     values = policy_values(Source(require_mdp(mdp, "value_loss"), policy), discount)
     return float(np.nanmax(best_values(optimal_q(mdp, discount)) - values, initial=0))
 
 
 def policy_values(source: Source, discount: float = DEFAULT_DISCOUNT) -> Array:
     """[I]: V^π, the expected discounted return until termination. Time limits are ignored.
+
+    `discount` weighs each later step's reward, and is from 0 to 1.
 
     It is NaN in a state from which the walk can come to a row that the policy leaves empty.
     """

@@ -37,6 +37,9 @@ def sensitivity(
 ) -> Sensitivity:
     """dψ/dβ for the softmax policy on q, or dψ/dε for the ε-greedy one.
 
+    `q[I, J]` holds the action values, with −inf for an unavailable action. Give either `beta` or
+    `epsilon`, the value at which the slope is taken.
+
     At ε = 0 it is the slope from above, which is usually infinite.
     """
     family, value = chosen_family(beta, epsilon)
@@ -105,6 +108,9 @@ def _through_the_law(source: Source, change: Array, entropy: Array) -> float:
 
 def parameter_for_bits(mdp: MDP, q: ArrayLike, bits: float, parameter: str = "beta") -> float:
     """The "beta" or the "epsilon" at which ψ is `bits`.
+
+    `q[I, J]` holds the action values, with −inf for an unavailable action. `parameter` is "beta"
+    for the softmax policy on it, or "epsilon" for the ε-greedy one.
 
     ψ need not be monotone. The search starts at the uniform policy and takes the first crossing.
     """

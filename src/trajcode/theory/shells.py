@@ -29,7 +29,10 @@ class _Formula(NamedTuple):
 
 
 def shell_size(counts: LogType) -> int:
-    """The exact number. `log2_shell_size` serves larger logs."""
+    """The exact number of trajectories that have a log's counts and first state.
+
+    `counts` is a result of `log_type`. `log2_shell_size` serves larger logs.
+    """
     n = checked_type(counts).n
     whole_number("the length of a log whose shell is counted exactly", n, 1, MAX_EXACT_STEPS)
     formula = _formula(counts, MAX_EXACT_STATES)
@@ -38,6 +41,10 @@ def shell_size(counts: LogType) -> int:
 
 
 def log2_shell_size(counts: LogType) -> float:
+    """log₂ of the number of trajectories that have a log's counts and first state.
+
+    `counts` is a result of `log_type`.
+    """
     formula = _formula(checked_type(counts), MAX_STATES)
     nats = np.linalg.slogdet(formula.laplacian)[1] + math.log(formula.multiplier)
     nats += gammaln(formula.above + 1).sum() - gammaln(formula.below + 1).sum()

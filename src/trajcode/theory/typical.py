@@ -65,7 +65,11 @@ def checked_delta(delta: object) -> float:
 
 
 def typical_set(source: Source, n: int, delta: float, *, max_work: float = MAX_WORK) -> TypicalSet:
-    """The probability and the size of A(δ), exactly or between rigorous bounds."""
+    """The probability and the size of A(δ), exactly or between rigorous bounds.
+
+    `n` is the number of steps in a trajectory, and `delta` is δ in bits a step. `max_work` limits
+    the multiplications that are spent; more of them give narrower bounds.
+    """
     source = require_source(source, "typical_set")
     n, delta = whole_number("n", n, 1), checked_delta(delta)
     entropy, variance = moments(source, n)
