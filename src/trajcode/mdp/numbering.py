@@ -23,7 +23,8 @@ class Pairs(NamedTuple):
 def number_pairs(left: Array, right: Array) -> Pairs:
     """Both columns hold whole numbers from 0 to 2³¹ − 1."""
     number = np.empty(len(left), np.int32)
-    keys, times = _number(*(np.ascontiguousarray(c, np.int32) for c in (left, right)), number)
+    left, right = (np.ascontiguousarray(column, np.int32) for column in (left, right))
+    keys, times = _number(left, right, number)
     return Pairs(number, keys >> 32, keys & 0xFFFFFFFF, times)
 
 

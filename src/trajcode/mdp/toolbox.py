@@ -21,7 +21,7 @@ def toolbox_outcomes(transitions: Any, rewards: Any, initial: ArrayLike | None) 
         reward = table[laws.row, laws.col] if fits else None
     else:
         dense = checks.real_array(
-            "rewards", rewards.toarray() if issparse(rewards) else rewards, 1, 2
+            "rewards", rewards.toarray() if hasattr(rewards, "toarray") else rewards, 1, 2
         )
         fits = dense.shape == (n_states, n_actions)[: dense.ndim]
         reward = dense[(state, action)[: dense.ndim]] if fits else None
@@ -56,7 +56,9 @@ def _stacked(name: str, matrices: Any) -> csr_array:
     """[J·I, I]: the actions' matrices, one below the other."""
     if not _is_by_action(matrices):
         raise ModelError(f"{name} must hold a matrix for each action")
-    parts = [csr_array(m if issparse(m) else checks.real_array(name, m, 2)) for m in matrices]
+    parts = [
+        csr_array(m if hasattr(m, "toarray") else checks.real_array(name, m, 2)) for m in matrices
+    ]
     size = parts[0].shape[1]
     if size == 0 or any(part.shape != (size, size) for part in parts):
         raise ModelError(

@@ -75,7 +75,8 @@ class Past:
     def search(self, places: Array, context: Array, value: Array, chance: Array) -> Recall:
         """Try cues on the steps at these places, whose values have these chances by the law."""
         plain = learning_gain(context, value, chance)
-        best, chosen, tried = -math.inf, (), 0
+        best, tried = -math.inf, 0
+        chosen: tuple[Cue, ...] = ()
         for run in self._runs():
             tried += len(run)
             finer = context

@@ -81,8 +81,8 @@ def estimate_rate(log: Log) -> EntropyRate:
     error = math.hypot(_margin(batches), curvature, _CUT_ERROR * shift)
     low = estimate - math.hypot(error, _OVERSHOOT * extrapolated)
     high = estimate + math.hypot(error, _SHORTFALL * extrapolated, novelty)
-    bits = (max(float(nats), 0.0) / math.log(2) for nats in (estimate, low, high))
-    return EntropyRate(*bits, memory=max(term.memory for term in terms))
+    estimate, low, high = (max(float(nats), 0.0) / math.log(2) for nats in (estimate, low, high))
+    return EntropyRate(estimate, low, high, max(term.memory for term in terms))
 
 
 def _margin(batches: Array) -> float:
