@@ -8,8 +8,12 @@ import pytest
 from assertions import assert_same_steps
 
 import trajcode as tc
+from trajcode.archive.encoder import Encoder
 from trajcode.archive.joining import cut
 from trajcode.archive.merging import merge
+from trajcode.codecs.seam import Settings
+from trajcode.container.sink import Sink
+from trajcode.formats.contents import Piece
 
 FORMAT_1 = sorted((Path(__file__).parent.parent / "golden/v1").glob("*.*.trj"))
 
@@ -86,6 +90,18 @@ def test_a_cut_of_any_file_has_its_steps_and_episodes(tmp_path, archive):
     part, steps = tc.Reader(tmp_path / "c.trj"), reader.read(start, stop)
     assert_same_steps({name: part.read()[name] for name in steps}, steps)
     assert np.array_equal(part.episode_starts() + start, reader.episode_starts(start, stop))
+
+
+def test_episodes_that_a_hidden_column_marked_get_a_column(tmp_path):
+    whole, part = tmp_path / "a.trj", tmp_path / "c.trj"
+    columns = {"x": np.arange(5), "\0new": np.array([1, 0, 1, 1, 0], bool)}
+    with whole.open("wb") as file:
+        piece = Piece(columns, roles={"episode_start": "\0new"})
+        Encoder(sink := Sink(file.write), "npz", Settings(), None).add([piece])
+        sink.close()
+    tc.decode_file(whole, part, episodes=slice(1, 3))
+    assert tc.decode(part)["episode_start"].tolist() == [True, True, False]
+    assert lengths(merge([part, whole], tmp_path / "m.trj")) == [1, 2, 2, 1, 2]
 
 
 def test_commands(run):

@@ -48,16 +48,12 @@ class Joiner:
         self, file: BinaryIO, readers: Sequence[Reader], total: int, progress: Progress | None
     ) -> None:
         self._total, self._progress = total, progress
-        self._specs = _common_columns(readers)
         partial = any(reader.catalog.index.partial for reader in readers)
         self._sink = _EpisodeSink(file.write, index=Index(partial=partial))
-        # Where hidden columns marked the episodes, a new column does.
-        self._marks: str | None = None
-        needed = [name for r in readers if len(r) for name in boundary_columns(r.roles)]
-        if not all(name in self._specs for name in needed):
-            self._marks = EPISODE_START
-            while self._marks in self._specs:
-                self._marks += "_"
+        readers = [reader for reader in readers if len(reader)] or readers[:1]
+        tables = {reader: reader.read(len(reader)) for reader in readers}
+        self._marks = _marks_column(tables)
+        self._specs = _common_columns(tables, self._marks)
 
     def add_steps(
         self, reader: Reader, start: int, stop: int, change: Change | None = None
@@ -103,7 +99,7 @@ class Joiner:
         body = block.body
         alike = [column.spec.name for column in body.schema] == list(self._specs)
         stands_alone = body.model is None or body.model.origin != "detached"
-        return alike and stands_alone and not len(body.layout) and not self._marks
+        return alike and stands_alone and not len(body.layout)
 
     def _copy(self, reader: Reader, block: Block) -> None:
         if (model := block.body.model) and model.fingerprint not in self._sink.stored:
@@ -117,11 +113,10 @@ class Joiner:
             steps = (change(run) if change else run) | later_columns(
                 run, self._specs.values(), rows
             )
-            steps = {name: steps[name] for name in self._specs}
-            if self._marks and self._sink.starts is not None:
+            if self._marks and self._marks not in steps and self._sink.starts is not None:
                 steps[self._marks] = np.isin(np.arange(step, step + rows), self._sink.starts)
             step += rows
-            yield Piece(dict(steps))
+            yield Piece({name: steps[name] for name in self._specs})
 
     def _encode(self, pieces: Iterable[Piece], roles: Roles, fast: bool, threads: int) -> None:
         settings = Settings(threads=threads, fast=fast)
@@ -151,12 +146,20 @@ def _is_fast(body: Body) -> bool:
     return any(codec_numbered(group.codec).name == "packed" for group in body.groups)
 
 
-def _common_columns(readers: Sequence[Reader]) -> dict[str, ColumnSpec]:
-    """The columns of all the readers. Only infos may be lacking in some."""
-    readers = [reader for reader in readers if len(reader)] or readers[:1]
-    tables = [reader.read(len(reader)) for reader in readers]
+def _marks_column(tables: dict[Reader, Steps]) -> str | None:
+    """The name of a column to mark where episodes begin, if hidden columns did so in any file."""
+    if all(table.keys() >= set(boundary_columns(r.roles)) for r, table in tables.items()):
+        return None
+    name = EPISODE_START
+    while any(name in t and r.roles.get("episode_start") != name for r, t in tables.items()):
+        name += "_"
+    return name
+
+
+def _common_columns(tables: dict[Reader, Steps], marks: str | None) -> dict[str, ColumnSpec]:
+    """The columns of all the readers. Only infos and the marks may be lacking in some."""
     specs: dict[str, tuple[ColumnSpec, str]] = {}
-    for reader, table in zip(readers, tables, strict=True):
+    for reader, table in tables.items():
         for name, column in table.items():
             spec, file = ColumnSpec.of(name, column), reader.catalog.storage.name
             first, first_file = specs.setdefault(name, (spec, file))
@@ -165,12 +168,15 @@ def _common_columns(readers: Sequence[Reader]) -> dict[str, ColumnSpec]:
                     f"column {name!r} has rows of {first.dtype} {first.shape} in {first_file}, and "
                     f"of {spec.dtype} {spec.shape} in {file}"
                 )
-    for reader, table in zip(readers, tables, strict=True):
+    for reader, table in tables.items():
         for name, (_, file) in specs.items():
-            if name not in table and not name.startswith(PREFIX):
+            if name not in table and name != marks and not name.startswith(PREFIX):
                 lacking = reader.catalog.storage.name
                 raise InputError(f"{file} has the column {name!r}, and {lacking} does not")
-    return {name: spec for name, (spec, _) in specs.items()}
+    common = {name: spec for name, (spec, _) in specs.items()}
+    if marks:
+        common.setdefault(marks, ColumnSpec(marks, np.dtype(bool)))
+    return common
 
 
 def _family(spec: ColumnSpec) -> object:
