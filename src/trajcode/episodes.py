@@ -60,8 +60,12 @@ def describe_boundaries(roles: Roles) -> str:
     rules = [wording[role].format(**names) for role in boundary_roles(roles) if role in wording]
     rule = ", or ".join(rules) or "only at the first step"
     if "stream_row" in roles:
-        return f"{rule}, along each row"
-    return f"{rule}, within each stream of {names['stream']}" if "stream" in roles else rule
+        return f"{rule}, in the stream that each row holds"
+    if "stream" not in roles:
+        return rule
+    if any(roles["stream"] == roles.get(role) for role in (*FLAG_ROLES, "step_type", "reward")):
+        return f"{rule}, in each of the streams that lie side by side"
+    return f"{rule}, in each stream that {names['stream']} names"
 
 
 def _called(parts: list[str]) -> str:

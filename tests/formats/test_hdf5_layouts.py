@@ -60,6 +60,11 @@ def test_numbered_arrays_are_episodes_only_if_their_lengths_differ(saved, tmp_pa
     assert len(saved(numbered([5, 5]))) == 5
 
 
+def test_groups_that_hold_the_parts_of_roles_are_no_episodes(saved):
+    reader = saved({f"{role}/{part}": [1, 2, 3] for role in ("obs", "next_obs") for part in "xy"})
+    assert list(reader.read()) == ["next_obs/x", "next_obs/y", "obs/x", "obs/y"]
+
+
 def test_robomimic(saved):
     contents = {"mask/train": [b"demo_0"]}
     for k, n in enumerate([3, 5]):

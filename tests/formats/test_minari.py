@@ -169,18 +169,12 @@ def test_links_are_refused(record):
         tc.encode_file(path)
 
 
-def test_other_folders_are_refused(tmp_path):
-    (folder := tmp_path / "runs").mkdir()
-    with pytest.raises(tc.InputError, match=r"runs: .*data/metadata\.json"):
-        tc.encode_file(folder)
-
-
 @pytest.mark.parametrize("name", ["../escaped", "data/../../escaped", "{}/escaped", "data"])
 def test_stored_names_stay_within_the_folder(record, tmp_path, name):
     pieces, members = contents(record(spaces.Discrete(2), [1])[0])
     layout = json.loads(members["\0folder"])
     layout[-1][-1][0] = name.format(tmp_path)
-    with pytest.raises(tc.CorruptError, match="not a new name"):
+    with pytest.raises(tc.CorruptError, match="name within"):
         minari_format.restore(
             tmp_path / "new", pieces, {**members, "\0folder": json.dumps(layout).encode()}, 1
         )

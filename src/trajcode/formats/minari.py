@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from trajcode.columns import BLOCK_BYTES, HIDDEN, Steps
-from trajcode.errors import InputError, expect
+from trajcode.errors import InputError
 from trajcode.formats import minari_arrow
 from trajcode.formats.arrow.pieces import steps as steps
 from trajcode.formats.contents import Member, Members, Piece
 from trajcode.formats.failures import reading, rebuilding
+from trajcode.formats.folder.listing import NewFolder, check_name
 from trajcode.formats.pools import Dispenser, Gatherer
 from trajcode.formats.registry import load_format
 from trajcode.formats.step_arrays import layout_member, stored_layout
@@ -22,9 +23,7 @@ def read(path: Path, threads: int) -> Iterator[Piece | Member]:
     with reading(path, "a Minari dataset"):
         data = next((p for p in (path / "data", path) if (p / "metadata.json").is_file()), None)
         if data is None:
-            raise InputError(
-                "a folder must be a Minari dataset, but this one has no data/metadata.json"
-            )
+            raise InputError("it has no data/metadata.json")
         found = list(_walk(path))
         is_hdf5 = (data / _HDF5_FILE).is_file() and (data / _HDF5_FILE).stat().st_size > 0
         tables = [data / _HDF5_FILE] if is_hdf5 else minari_arrow.episode_files(data, found)
@@ -60,8 +59,8 @@ def _walk(folder: Path) -> Iterator[Path]:
 def restore(path: Path, pieces: Iterable[Piece], members: Members, threads: int) -> None:
     with rebuilding("a Minari dataset"):
         is_hdf5, names, others = stored_layout(members, _FOLDER)
-        path.mkdir()
-        tables = (_new_path(path, name) for name in names)
+        folder = NewFolder(path)
+        tables = (_new_path(folder, name) for name in names)
         if is_hdf5:
             (table,) = tables
             load_format("hdf5").restore(table, pieces, members, threads)
@@ -70,24 +69,17 @@ def restore(path: Path, pieces: Iterable[Piece], members: Members, threads: int)
         pools = Dispenser(members)
         for name, size in others:
             if size is None:
-                _new_path(path, name).mkdir()
+                _new_path(folder, name).mkdir()
             else:
-                with _new_path(path, name).open("xb") as stream:
+                with _new_path(folder, name).open("xb") as stream:
                     stream.writelines(pools.data(_FILES, size))
 
 
-def _new_path(root: Path, name: str) -> Path:
-    """A place within the root, which holds no links since only this module writes there."""
-    parts = name.split("/")
-    sound = all(part not in ("", ".", "..") and Path(part).name == part for part in parts)
-    path = root.joinpath(*parts)
-    expect(sound and not path.exists(), f"{name!r} is not a new name within the folder")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
+def _new_path(folder: NewFolder, name: str) -> Path:
+    check_name(name)
+    folder.add_folders(name.rpartition("/")[0])
+    return folder.place(name)
 
 
 def write(path: Path, chunks: Iterable[Steps], threads: int) -> None:
-    raise InputError(
-        "steps cannot be made into a Minari dataset, which needs their spaces: "
-        "write .h5, .npz, .parquet or .csv"
-    )
+    raise InputError("to make steps into a Minari dataset, use decode --as minari")

@@ -22,6 +22,7 @@ from trajcode.formats.spool import Spool, cell_type, spooled
 from trajcode.formats.step_arrays import (
     EPISODE_START,
     join_fields,
+    last_row_gaps,
     layout_member,
     plain,
     spans,
@@ -110,7 +111,7 @@ def _read_columns(
         readers = [_row_reader(stack.enter_context(archive.open(e.filename)), e) for e in entries]
         for low, high in list(spans(0, count, size)) or [(0, 0)]:
             first = found.start_marks(low, high)
-            gaps = _gaps(first, low)
+            gaps = last_row_gaps(first, low)
             last = gaps + np.arange(len(gaps))
             arrays = []
             for entry, next_rows in zip(entries, readers, strict=True):
@@ -124,11 +125,6 @@ def _read_columns(
         for entry, next_rows in zip(entries, readers, strict=True):
             if entry.extra_rows:
                 yield from pools.add(_last(entry), next_rows(1))
-
-
-def _gaps(first: Array, steps_before: int) -> Array:
-    """The steps that the last row of an earlier episode comes before."""
-    return np.flatnonzero(first)[0 if steps_before else 1 :]
 
 
 def _last(entry: _ZipEntry) -> str:
@@ -203,7 +199,7 @@ def _spool_columns(
     done = 0
     for piece in pieces:
         columns = plain(piece.columns)
-        gaps = _gaps(columns[EPISODE_START] if marked else np.zeros(0), done)
+        gaps = last_row_gaps(columns[EPISODE_START] if marked else np.zeros(0), done)
         done += row_count(columns)
         for entry, header in zip(entries, headers, strict=True):
             rows = join_fields(columns, entry.name, header.dtype, header.shape[1:])

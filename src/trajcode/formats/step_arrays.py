@@ -92,6 +92,11 @@ def start_marks(lengths: list[int], are_first: list[bool]) -> Array:
     return marks[:-1]
 
 
+def last_row_gaps(first: Array, steps_before: int) -> Array:
+    """Given some steps' `EPISODE_START`, those that an earlier episode's last row comes before."""
+    return np.flatnonzero(first)[0 if steps_before else 1 :]
+
+
 def plain(columns: Mapping[str, Column]) -> Steps:
     return {name: expand(column) for name, column in columns.items()}
 

@@ -64,6 +64,8 @@ def _likeliest_groups(nodes: list[Node]) -> tuple[str, int]:
     deepest = max([node.kind.depth for node in nodes if node.shape], default=0)
     for style, depth in [*((ANY, depth) for depth in range(deepest)), (SUFFIXED, 0)]:
         groups = grouped(nodes, style, depth)
+        # A group such as `obs` holds the parts of a role.
+        groups = {p: found for p, found in groups.items() if not _names_a_role(p)}
         numbered = {path: found for path, found in groups.items() if is_numbered(path)}
         if style == SUFFIXED and not _differ_in_length(groups):
             continue  # They may as well be columns, one for each agent.
@@ -79,6 +81,11 @@ def _likeliest_groups(nodes: list[Node]) -> tuple[str, int]:
             choices.append((max(scores)[0], cells, style != ANY, -depth, style))
     *_, height, style = max(choices)
     return style, -height
+
+
+def _names_a_role(path: str) -> bool:
+    name = path.rpartition("/")[2]
+    return len(name) > 2 and not is_numbered(name) and usual_role(name) in STEP_ROLES
 
 
 def _score(rows: Mapping[str, int]) -> tuple[int, int]:
