@@ -1,5 +1,6 @@
 """What an archive holds and where its bytes go, told without decoding it."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -11,6 +12,8 @@ from trajcode.container.groups import Group
 from trajcode.container.records import MODEL
 from trajcode.container.schema import Schema, roles_of
 from trajcode.episodes import describe_boundaries
+from trajcode.roles import STREAM_ROLES, role_of_key
+from trajcode.streams import has_streams
 
 
 @dataclass
@@ -23,6 +26,8 @@ class ColumnSummary:
     joint: bool = False  # Whether it also has a share in the bytes of several columns.
     bytes: int = 0
     codecs: list[str] = field(default_factory=list)
+    values: int = 0  # A step has one for each item of the column's shape.
+    bits_per_value: float | None = None  # Of its own bytes, and None if it has no values.
 
 
 @dataclass
@@ -34,7 +39,7 @@ class Summary:
     closed: bool
     partial: bool
     steps: int
-    episodes: int
+    episodes: int | None  # They are not counted where the rows mix several streams.
     episode_rule: str
     blocks: int
     codecs: dict[str, int]  # The number of blocks that use each.
@@ -85,7 +90,7 @@ def info(archive: Archive) -> Summary:
         totals.update(impossible=body.mismatches.impossible, breaks=body.mismatches.broken_links)
         if body.model:
             models[body.model.fingerprint.hex()] = body.model.origin
-        for spec, role, _ in body.schema:
+        for spec, role, mark in body.schema:
             if spec.name not in columns:
                 dtype = (
                     "text or bytes"
@@ -95,7 +100,9 @@ def info(archive: Archive) -> Summary:
                     else str(spec.dtype)
                 )
                 name, hidden = spec.name.lstrip(HIDDEN), spec.name[:1] == HIDDEN
-                columns[spec.name] = ColumnSummary(name, dtype, spec.shape, role, hidden)
+                shown = role_of_key(role) if role else mark if mark in STREAM_ROLES else None
+                columns[spec.name] = ColumnSummary(name, dtype, spec.shape, shown, hidden)
+            columns[spec.name].values += catalog.blocks[number].extent.steps * math.prod(spec.shape)
         codecs.update({codec_numbered(group.codec).name: 1 for group in body.groups})
         for group in body.groups:
             totals.update(joint=_share_out(group, body.schema, columns))
@@ -104,6 +111,9 @@ def info(archive: Archive) -> Summary:
             totals.update(layout=len(part.content))
         else:
             members[part.name] += len(part.content)
+    for column in columns.values():
+        column.bits_per_value = 8 * column.bytes / column.values if column.values else None
+    episodes = sum(entry.extent.episodes for entry in catalog.blocks)
     size, steps = catalog.storage.size, sum(entry.extent.steps for entry in catalog.blocks)
     payload = totals["joint"] + totals["layout"] + members.total()
     payload += sum(column.bytes for column in columns.values())
@@ -114,7 +124,7 @@ def info(archive: Archive) -> Summary:
         closed=catalog.closed,
         partial=catalog.index.partial,
         steps=steps,
-        episodes=sum(entry.extent.episodes for entry in catalog.blocks),
+        episodes=None if has_streams(roles) else episodes,
         episode_rule=describe_boundaries(roles),
         blocks=len(catalog.blocks),
         codecs=dict(codecs),

@@ -27,7 +27,8 @@ def command(file: Path, as_json: bool) -> None:
         return
     print_facts(_facts(summary))
     print_line()
-    print_table(("column", "type", "role", "bytes", "bits a step"), _rows(summary), "lllrr")
+    titles = ("column", "type", "role", "bytes", "bits a step", "bits a value")
+    print_table(titles, _rows(summary), "lllrrr")
 
 
 def _facts(summary: "Summary") -> list[tuple[str, object]]:
@@ -42,9 +43,12 @@ def _facts(summary: "Summary") -> list[tuple[str, object]]:
     given = [f"{origin} ({key})" for key, origin in summary.models.items() if origin != "fitted"]
     learned = ["learned from the steps"] if "fitted" in origins or not origins else []
     rate = "" if summary.bits_per_step is None else f", {summary.bits_per_step:.4f} bits a step"
+    episodes = "not counted, since the rows mix several streams"
+    if summary.episodes is not None:
+        episodes = f"{summary.episodes:,}, beginning {summary.episode_rule}"
     facts += [
         ("steps", f"{summary.steps:,}"),
-        ("episodes", f"{summary.episodes:,}, beginning {summary.episode_rule}"),
+        ("episodes", episodes),
         ("blocks", f"{summary.blocks:,}, coded by {', '.join(summary.codecs) or 'nothing'}"),
         ("model", ", ".join(given + learned)),
         ("size", f"{summary.file_bytes:,} bytes{rate}"),
@@ -57,17 +61,18 @@ def _facts(summary: "Summary") -> list[tuple[str, object]]:
 
 
 def _rows(summary: "Summary") -> list[tuple[str, ...]]:
-    def cost(size: int) -> tuple[str, str]:
-        return f"{size:,}", f"{8 * size / summary.steps:.4f}" if summary.steps else ""
+    def cost(size: int) -> tuple[str, ...]:
+        return f"{size:,}", f"{8 * size / summary.steps:.4f}" if summary.steps else "", ""
 
     rows: list[tuple[str, ...]] = []
     for column in summary.columns:
         name = f"(layout: {column.name})" if column.hidden else column.name
         dtype = column.dtype + (str(list(column.shape)) if column.shape else "")
-        size, rate = cost(column.bytes)
+        each = "" if column.bits_per_value is None else f"{column.bits_per_value:.4f}"
+        figures = [*cost(column.bytes)[:2], each]
         if column.joint:
-            size, rate = (f"joint + {size}", f"joint + {rate}") if column.bytes else ("joint",) * 2
-        rows.append((name, dtype, column.role or "", size, rate))
+            figures = [f"joint + {figure}" if column.bytes else "joint" for figure in figures]
+        rows.append((name, dtype, column.role or "", *figures))
     if summary.joint_bytes:
         rows.append(("(the joint columns)", "", "", *cost(summary.joint_bytes)))
     if summary.layout_bytes:

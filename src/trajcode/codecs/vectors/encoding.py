@@ -142,4 +142,4 @@ def encode_block(
         restarts,
         packed,
     )
-    return pack_payload(parts, layout, [int(share) for share in shares.values()])
+    return pack_payload(parts, layout, shares)

@@ -43,7 +43,7 @@ class Factor(NamedTuple):
 SIZE = Factor(-1)
 
 
-class Term(NamedTuple):
+class Monomial(NamedTuple):
     weight: float
     factors: tuple[Factor, ...] = ()
 
@@ -51,12 +51,12 @@ class Term(NamedTuple):
 class Predictor(NamedTuple):
     """A feature's forecast at one age. A part with no terms is that of the next age."""
 
-    terms: tuple[Term, ...] = ()
+    terms: tuple[Monomial, ...] = ()
     #: A second prediction, of the value's square, which gives way to the first near zero.
-    square: tuple[Term, ...] = ()
+    square: tuple[Monomial, ...] = ()
     damping_exponent: int = 0
     #: The octaves by which the prediction is expected to miss.
-    scale: tuple[Term, ...] = ()
+    scale: tuple[Monomial, ...] = ()
 
 
 class Grid(NamedTuple):
@@ -129,7 +129,7 @@ def _factor_code(factor: Factor | None) -> int:
     return 1 + (factor.feature * (TREND + 1) + factor.what) * LAGS + factor.lag
 
 
-def _pack_terms(terms: Sequence[Term]) -> bytes:
+def _pack_terms(terms: Sequence[Monomial]) -> bytes:
     parts = [varint(len(terms))]
     for weight, factors in terms:
         numerator, denominator = weight.as_integer_ratio()
@@ -204,7 +204,7 @@ def _unpack_factor(cursor: Cursor) -> Factor | None:
     return Factor(feature, lag, what)
 
 
-def _unpack_terms(cursor: Cursor) -> tuple[Term, ...]:
+def _unpack_terms(cursor: Cursor) -> tuple[Monomial, ...]:
     terms = []
     for _ in range(cursor.varint(MAX_TERMS, "a number of terms")):
         numerator, exponent = cursor.signed_varint(), cursor.signed_varint()
@@ -212,5 +212,5 @@ def _unpack_terms(cursor: Cursor) -> tuple[Term, ...]:
         expect(valid, "a weight is out of range")
         count = cursor.varint(MAX_FACTORS, "a number of factors")
         factors = tuple([_unpack_factor(cursor) or SIZE for _ in range(count)])
-        terms.append(Term(math.ldexp(numerator, exponent), factors))
+        terms.append(Monomial(math.ldexp(numerator, exponent), factors))
     return tuple(terms)

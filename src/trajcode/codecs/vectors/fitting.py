@@ -24,7 +24,7 @@ from trajcode.codecs.vectors.features import (
     Feature,
     Grid,
     Predictor,
-    Term,
+    Monomial,
     pack_feature,
 )
 from trajcode.codecs.vectors.lanes import LANES
@@ -66,7 +66,7 @@ def fit_features(request: Request, screened: Screened) -> Fitted | None:
         fitter = FeatureFitter(request.piece, ordering, page_rows)
         fit = np.errstate(all="ignore")(fitter.fit)
         features = _with_drafts(map_all(fit, range(len(ordering.features)), threads), layout)
-        trial = _Trial(request, layout, ordering.restarts, len(features), page_rows)
+        trial = _TrialPages(request, layout, ordering.restarts, len(features), page_rows)
         trial.fit_scales(features, fitter.effort.related // 4)
         costs = trial.compare(features)
 
@@ -106,8 +106,10 @@ def _renumbered(feature: Feature, new: Callable[[Factor], int | None]) -> Featur
             return old
         return None if (number := new(old)) is None else Factor(number, old.lag, old.what)
 
-    def terms(old: tuple[Term, ...]) -> tuple[Term, ...]:
-        moved = [Term(term.weight, tuple(filter(None, map(factor, term.factors)))) for term in old]
+    def terms(old: tuple[Monomial, ...]) -> tuple[Monomial, ...]:
+        moved = [
+            Monomial(term.weight, tuple(filter(None, map(factor, term.factors)))) for term in old
+        ]
         return tuple(
             m for m, term in zip(moved, old, strict=True) if len(m.factors) == len(term.factors)
         )
@@ -150,7 +152,7 @@ def _with_drafts(fitted: Sequence[tuple[Feature, Grid | None]], layout: RowLayou
             feature.typical = max(math.frexp(size)[1] - feature.grid.precision - 4, -MAX_LEVEL)
             feature.predictors = (
                 *[Predictor()] * (AGES - 1),
-                Predictor((Term(1.0, (Factor(place - 1),)),)),
+                Predictor((Monomial(1.0, (Factor(place - 1),)),)),
             )
             feature.low, feature.high = -(2.0**127), 2.0**127
         features.append(feature)
@@ -175,7 +177,7 @@ def _without_unused(features: list[Feature], own: set[str], dropped: set[int]) -
     return [_renumbered(features[k], lambda factor: places.get(factor.feature)) for k in kept]
 
 
-class _Trial:
+class _TrialPages:
     """A page for each lane, from all over the piece, on which features are tried out."""
 
     def __init__(

@@ -23,6 +23,7 @@ from trajcode.packing.compressors import pack_array, pack_bytes, unpack_array, u
 from trajcode.wire import Buffer, Cursor, sized, varint, varints
 
 _COUNTS = np.dtype("<u4")
+_LEVEL = 9
 
 
 class VectorPayload(NamedTuple):
@@ -39,17 +40,24 @@ class VectorPayload(NamedTuple):
     packed: list[Buffer]
 
 
-def pack_payload(parts: VectorPayload, layout: RowLayout, column_bytes: list[int]) -> bytes:
-    described = b"".join(pack_feature(feature, layout) for feature in parts.features)
+def pack_payload(parts: VectorPayload, layout: RowLayout, value_bytes: dict[str, float]) -> bytes:
+    """A column's share is the bytes of its values, and its part of the parameters and tables."""
+    each = [pack_feature(feature, layout) for feature in parts.features]
+    described = pack_bytes(b"".join([varint(len(each)), *each, varints(*parts.masks)]), _LEVEL)
+    roots = pack_bytes(parts.roots.tobytes(), _LEVEL)
+    shares, rate = dict(value_bytes), (len(described) + len(roots)) / sum(map(len, each))
+    for feature, description in zip(parts.features, each, strict=True):
+        if feature.column in shares:
+            shares[feature.column] += len(description) * rate
     gaps = np.diff(parts.restarts, prepend=0).astype(_COUNTS)
     return b"".join(
         [
-            varints(*column_bytes, parts.page_rows),
+            varints(*map(int, shares.values()), parts.page_rows),
             sized(pack_array(parts.page_bits.astype(_COUNTS))),
             parts.page_bytes,
             parts.checksums,
-            sized(pack_bytes(varint(len(parts.features)) + described + varints(*parts.masks), 9)),
-            sized(pack_bytes(parts.roots.tobytes(), 9)),
+            sized(described),
+            sized(roots),
             varint(len(gaps)),
             sized(pack_array(gaps)),
             *map(sized, parts.packed),

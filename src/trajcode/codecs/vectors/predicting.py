@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from trajcode.codecs.vectors.constants import AGES, LAGS, LATTICE, LEAST_VALUE
-from trajcode.codecs.vectors.features import Factor, Feature, Grid, Predictor, Term
+from trajcode.codecs.vectors.features import Factor, Feature, Grid, Predictor, Monomial
 from trajcode.codecs.vectors.grid_finding import binary_grid, draft_grid
 from trajcode.codecs.vectors.ordering import ACTION, INPUT, STATE, Ordering
 from trajcode.codecs.vectors.relations import Affinities, find_copies
-from trajcode.codecs.vectors.samples import StepSample, median, sample_steps
-from trajcode.codecs.vectors.term_search import EFFORTS, Clues, Effort, search_terms
+from trajcode.codecs.vectors.samples import LaggedSample, median, sample_steps
+from trajcode.codecs.vectors.term_search import EFFORTS, Clues, SearchLimits, search_terms
 from trajcode.columns import Array, Columns, ColumnSpec, row_count
 
 # The search takes about this long for a short log, and up to four times as long for a long one.
@@ -89,7 +89,7 @@ class FeatureFitter:
         return Factor(number, 1) if repeats.mean() > _LEAST_HITS else None
 
     @staticmethod
-    def _hits(feature: Feature, number: int, sample: StepSample, age: int = AGES - 1) -> Array:
+    def _hits(feature: Feature, number: int, sample: LaggedSample, age: int = AGES - 1) -> Array:
         bits = sample.bits[0, number]
         hits = np.zeros(len(bits), bool)
         for common in feature.common:
@@ -142,12 +142,12 @@ class FeatureFitter:
             if uses > most_uses:
                 miss, most_uses = its_miss, uses
         if feature.source and not predictors[-1].terms and not predictors[0].terms:
-            predictors[-1] = Predictor((Term(1.0, (feature.source,)),))
+            predictors[-1] = Predictor((Monomial(1.0, (feature.source,)),))
         return tuple(predictors), miss
 
 
 def _steps_by_age(
-    rows: int, restarts: Array, page_rows: int, effort: Effort, chance: np.random.Generator
+    rows: int, restarts: Array, page_rows: int, effort: SearchLimits, chance: np.random.Generator
 ) -> list[tuple[Array, float]]:
     """For each age, a sample of steps in no order, and how many steps have that age."""
     # Any row may come first in a page.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trajcode.codecs.vectors.constants import AGES, BITS, DIGITS, HIT, LAGS, MAX_FACTORS
-from trajcode.codecs.vectors.features import SIZE, Factor, Feature, Term
+from trajcode.codecs.vectors.features import SIZE, Factor, Feature, Monomial
 from trajcode.codecs.vectors.forecasts import (
     ONE_SLOT,
     RING_SLOT,
@@ -18,7 +18,17 @@ from trajcode.codecs.vectors.lanes import LANES
 from trajcode.codecs.vectors.row_layout import RowLayout
 from trajcode.columns import Array
 
-_INTEGERS = ["kind", "precision", "least_digits", "width", "item_width", "offset", "delay", "repeats", "commons"]
+_INTEGERS = [
+    "kind",
+    "precision",
+    "least_digits",
+    "width",
+    "item_width",
+    "offset",
+    "delay",
+    "repeats",
+    "commons",
+]
 _FEATURE = np.dtype(
     [(name, "i8") for name in _INTEGERS]
     + [(name, "f8") for name in ("step", "origin", "divisor", "low", "high", "typical")]
@@ -52,7 +62,7 @@ def make_program(features: Sequence[Feature], layout: RowLayout, page_rows: int)
         return [(RING_SLOT + place * SLOTS_A_FEATURE + what) * LANES for place in places]
 
     described, predictors = [], []
-    terms: list[Term] = []
+    terms: list[Monomial] = []
     for number, feature in enumerate(features):
         kind, precision, *lattice = feature.grid
         common = np.array([*feature.common, 0, 0][:2], np.uint64).view(np.int64)

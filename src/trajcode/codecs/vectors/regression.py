@@ -14,7 +14,7 @@ from trajcode.jit import kernel
 _LEAST_NEW_SHARE = 1e-14
 
 
-class Selection(NamedTuple):
+class ChosenTerms(NamedTuple):
     chosen: Array
     weights: Array
     residuals: Array
@@ -105,7 +105,7 @@ def _select(
     return k
 
 
-def select_terms(terms: Array, target: Array, most: int, least_gain: float) -> Selection:
+def select_terms(terms: Array, target: Array, most: int, least_gain: float) -> ChosenTerms:
     """At most so many rows of `terms`, each of which removes `least_gain` of the squared error."""
     limit = min(most + most // 4 * (least_gain > 0), len(terms), len(target) // 3 + 1)
     chosen, basis = np.empty(limit, np.int64), np.empty((limit, len(target)))
@@ -126,7 +126,7 @@ def select_terms(terms: Array, target: Array, most: int, least_gain: float) -> S
         solver = (solver - np.outer(solver @ row / lengths[worst], row))[kept]
         chosen, error = chosen[kept], error + losses[worst]
     weights = solver @ along
-    return Selection(chosen, weights, target - np.einsum("i,ij->j", weights, terms[chosen]))
+    return ChosenTerms(chosen, weights, target - np.einsum("i,ij->j", weights, terms[chosen]))
 
 
 def round_weights(weights: Array, terms: Array, miss: float) -> Array:

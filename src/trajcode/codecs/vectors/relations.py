@@ -8,14 +8,14 @@ import numpy as np
 from trajcode.codecs.seam import Request
 from trajcode.codecs.vectors.features import Feature
 from trajcode.codecs.vectors.row_layout import as_floats
-from trajcode.codecs.vectors.samples import StepSample, bits_of, sample_steps
+from trajcode.codecs.vectors.samples import LaggedSample, bits_of, sample_steps
 from trajcode.columns import Array
 
 _PROBES = 48
 _SIGN_STEPS = 512
 
 
-def find_copies(sample: StepSample, lag: int) -> Array:
+def find_copies(sample: LaggedSample, lag: int) -> Array:
     """For each feature, another whose bits it mostly has `lag` steps later, or else -1.
 
     Within a step, that is an earlier feature. Features vote in the steps where they change.
@@ -40,7 +40,7 @@ def find_copies(sample: StepSample, lag: int) -> Array:
     return np.where(best >= (now == sample.bits[1]).mean(axis=1), sources, -1)
 
 
-def roughness(sample: StepSample) -> Array:
+def roughness(sample: LaggedSample) -> Array:
     """How far each feature moves in a step, for its spread."""
     now, before = sample.values[:2]
     spread = np.median(np.abs(now - np.roll(now, 1, axis=1)), axis=1)
@@ -48,7 +48,7 @@ def roughness(sample: StepSample) -> Array:
 
 
 def find_restarts(
-    request: Request, features: Sequence[Feature], sample: StepSample, leaders: Array
+    request: Request, features: Sequence[Feature], sample: LaggedSample, leaders: Array
 ) -> Array:
     """The rows that do not follow from the one before.
 
@@ -74,7 +74,7 @@ def find_restarts(
 class Affinities:
     """Finds the features that move with one, by how often their signs agree."""
 
-    def __init__(self, sample: StepSample) -> None:
+    def __init__(self, sample: LaggedSample) -> None:
         now, before = sample.values[:2, :, :_SIGN_STEPS]
         middle = np.median(now, axis=1, keepdims=True)
         signs = np.zeros((3, len(now), _SIGN_STEPS), bool)

@@ -11,7 +11,7 @@ from trajcode.codecs.vectors.row_layout import as_floats
 from trajcode.columns import Array, Columns
 
 
-class StepSample(NamedTuple):
+class LaggedSample(NamedTuple):
     """Both are by lag, feature and sampled step."""
 
     bits: Array
@@ -22,7 +22,7 @@ def bits_of(items: Array) -> Array:
     return items.view(f"<u{items.itemsize}").astype(np.uint64)
 
 
-def sample_steps(piece: Columns, features: Sequence[Feature], steps: Array) -> StepSample:
+def sample_steps(piece: Columns, features: Sequence[Feature], steps: Array) -> LaggedSample:
     bits = np.empty((LAGS, len(features), len(steps)), np.uint64)
     values = np.empty(bits.shape)
     by_column: dict[tuple[str, int], list[int]] = {}
@@ -37,7 +37,7 @@ def sample_steps(piece: Columns, features: Sequence[Feature], steps: Array) -> S
     for number, feature in enumerate(features):
         if feature.grid.kind == INDICATOR:
             values[:, number] = bits[:, number] == feature.common[0]
-    return StepSample(bits, values)
+    return LaggedSample(bits, values)
 
 
 def median(numbers: Array) -> float:

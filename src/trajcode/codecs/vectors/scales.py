@@ -6,7 +6,7 @@ import numpy as np
 
 from trajcode.codecs.vectors.constants import AGES, HIT, MISS, TREND
 from trajcode.codecs.vectors.encode_kernels import TRACED_SIZE
-from trajcode.codecs.vectors.features import SIZE, Factor, Feature, Term
+from trajcode.codecs.vectors.features import SIZE, Factor, Feature, Monomial
 from trajcode.codecs.vectors.lanes import LANES
 from trajcode.codecs.vectors.regression import round_weights, select_terms
 from trajcode.codecs.vectors.term_search import least_gain
@@ -54,7 +54,7 @@ class ScaleFitter:
 
     def _regress(
         self, number: int, factors: list[Factor], steps: Array, uses: float
-    ) -> tuple[Term, ...]:
+    ) -> tuple[Monomial, ...]:
         variables = np.ones((1 + len(factors), len(steps)))
         for row, (feature, lag, what) in zip(variables[1:], factors, strict=True):
             traced = (
@@ -69,7 +69,10 @@ class ScaleFitter:
         weights = round_weights(weights, centred[chosen], 1.0) if len(chosen) else weights
         constant = round(8 * (misses.mean() - (weights * means[chosen]).sum())) / 8
         pairs = zip(chosen.tolist(), weights.tolist(), strict=True)
-        return (Term(constant), *(Term(weight, (factors[k - 1],)) for k, weight in pairs if weight))
+        return (
+            Monomial(constant),
+            *(Monomial(weight, (factors[k - 1],)) for k, weight in pairs if weight),
+        )
 
     def _cue(self, number: int) -> Factor | None:
         """Whose hits tell most about this feature's: its own last, or a neighbour's in this step."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trajcode.codecs.vectors.constants import MAX_FACTORS
-from trajcode.codecs.vectors.features import Factor, Predictor, Term
+from trajcode.codecs.vectors.features import Factor, Predictor, Monomial
 from trajcode.codecs.vectors.regression import (
     cross_products,
     multiply_factors,
@@ -25,7 +25,7 @@ _LEAST_GAIN = 0.004
 _MOST_IN_NORM = 12
 
 
-class Effort(NamedTuple):
+class SearchLimits(NamedTuple):
     """The limits of a search, and about how long it takes."""
 
     seconds: float
@@ -37,11 +37,11 @@ class Effort(NamedTuple):
 
 
 EFFORTS = (
-    Effort(0.045, 2048, 64, 560, 3, 64),
-    Effort(0.018, 1280, 56, 300, 2, 48),
-    Effort(0.007, 768, 40, 120, 1, 28),
-    Effort(0.003, 512, 24, 40, 1, 14),
-    Effort(0.0, 192, 8, 0, 0, 6),
+    SearchLimits(0.045, 2048, 64, 560, 3, 64),
+    SearchLimits(0.018, 1280, 56, 300, 2, 48),
+    SearchLimits(0.007, 768, 40, 120, 1, 28),
+    SearchLimits(0.003, 512, 24, 40, 1, 14),
+    SearchLimits(0.0, 192, 8, 0, 0, 6),
 )
 
 
@@ -52,7 +52,7 @@ class Clues(NamedTuple):
     #: How many of the first may be multiplied.
     multiplied: int
     #: Products that served at another age, to be tried instead of a search.
-    known: Sequence[Term] | None = None
+    known: Sequence[Monomial] | None = None
 
 
 def least_gain(sampled: int, uses: float) -> float:
@@ -109,7 +109,7 @@ def _distinct(*terms: Array) -> Array:
 
 
 def search_terms(
-    variables: Array, target: Array, clues: Clues, effort: Effort, uses: float, floor: float
+    variables: Array, target: Array, clues: Clues, effort: SearchLimits, uses: float, floor: float
 ) -> tuple[Predictor, float]:
     """A predictor that will be used so many times, and its usual miss, which is at least `floor`.
 
@@ -138,7 +138,7 @@ def search_terms(
         if turn == 2 and not terms[:, 1].any():
             break
     if not len(terms):
-        return Predictor((Term(0.0),)), median(np.abs(target)) + floor
+        return Predictor((Monomial(0.0),)), median(np.abs(target)) + floor
 
     weights = found.weights
     values = _values(variables, terms, np.ones(len(target)))
@@ -150,12 +150,12 @@ def search_terms(
     miss = median(np.abs(change.residuals / emphasis)) + floor
     weights = round_weights(weights, values * emphasis, miss)
     polynomial = tuple(
-        Term(weight, tuple(clues.factors[place - 1] for place in term if place))
+        Monomial(weight, tuple(clues.factors[place - 1] for place in term if place))
         for term, weight in sorted(zip(terms.tolist(), weights.tolist(), strict=True), key=_degree)
         if weight
     )
     predicted = np.einsum("i,ij->j", weights, values)
-    predictor = Predictor(polynomial or (Term(0.0),))
+    predictor = Predictor(polynomial or (Monomial(0.0),))
     return _with_unit_norm(predictor, predicted, variables, target, clues, floor) or (
         predictor,
         miss,
@@ -195,5 +195,5 @@ def _with_unit_norm(
     best = int(np.log(misses).sum(axis=1).argmin())
     if best == len(exponents) - 1:
         return None
-    terms = (Term(1.0), *(Term(-1.0, (clues.factors[k],) * 2) for k in partners))
+    terms = (Monomial(1.0), *(Monomial(-1.0, (clues.factors[k],) * 2) for k in partners))
     return Predictor(predictor.terms, terms, int(exponents[best])), median(misses[best])
