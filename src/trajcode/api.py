@@ -237,8 +237,6 @@ def _keep_smaller(
 
 def _listed(members: Iterable[str]) -> str:
     """Some names and a count of the rest. Attributes come last, as they matter least."""
-    names = sorted(
-        dict.fromkeys(map(pool_name, members)), key=lambda n: n[:1] == "@"
-    )
+    names = sorted(dict.fromkeys(map(pool_name, members)), key=lambda n: n[:1] == "@")
     more = len(names) - _MOST_LISTED
     return ", ".join(names[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")

@@ -25,6 +25,7 @@ _METADATA = {".zarray": 2, "zarr.json": 3}  # By the version that has it.
 _CHUNK_KEY = re.compile(r"c|(c[./])?[0-9]+([./][0-9]+)*")
 # The most that an array may declare beyond the chunks that it has.
 _MOST_UNWRITTEN_BYTES = 1 << 32
+_MOST_CHUNK_BYTES = 1 << 32
 
 
 class Store(NamedTuple):
@@ -107,6 +108,8 @@ def open_array(store: Any, path: str, version: int, **config: bool) -> Any:
         raise InputError(f"uses the codec {other[0]}")
     if array.dtype.kind not in "biufcmMSUT":
         raise InputError(f"holds {array.dtype}")
+    if math.prod(stored_chunks(array)) * array.dtype.itemsize > _MOST_CHUNK_BYTES:
+        raise InputError(f"has chunks of more than {_MOST_CHUNK_BYTES:,} bytes")
     return array
 
 
