@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from trajcode.archive.block_store import BlockStore
-from trajcode.archive.gathering import read_range, take_steps
+from trajcode.archive.gathering import MAX_READ_BYTES, read_range, read_ranges, take_steps
 from trajcode.archive.open_block import OpenBlock, copy_rows
 from trajcode.archive.selection import Selection
 from trajcode.archive.windows import RunWindows, StreamWindows, Windows
 from trajcode.codecs.registry import codec_numbered
 from trajcode.columns import HIDDEN, Array, Steps, concatenate, row_count, rows_within_block
 from trajcode.errors import InputError, whole_number
-from trajcode.parallel import read_ahead
+from trajcode.parallel import ordered_map
 from trajcode.streams import has_streams
 
 # Rows of so many bytes are images, whichever codec has them.
@@ -58,11 +58,9 @@ class Epoch:
 class _Load(NamedTuple):
     """Consecutive steps of one block, and those after them that its last windows reach."""
 
-    start: int
-    rows: int
-    table: Steps  # Without the images.
-    firsts: Array  # The steps that are this worker's to give, or that begin its windows.
-    store: BlockStore  # Has the images open.
+    steps: range
+    firsts: Array  # The steps that are to be given, or that begin windows.
+    store: BlockStore  # Has the blocks open that were needed for images and episodes.
     nbytes: int
 
 
@@ -78,14 +76,19 @@ class Batches:
         if epoch.window is not None and has_streams(block.roles):
             self._windows = StreamWindows(self._reach, store, block.roles)
         self._narrow = selection.without(self._images)
-        width = sum([spec.row_bytes for spec in specs if spec.name not in self._images])
-        self._longest = rows_within_block(width)
+        narrow = [spec for spec in specs if spec.name not in self._images]
+        self._width = sum([spec.row_bytes for spec in narrow])
+        self._longest = rows_within_block(self._width)
+        if block.has_layout or any(spec.categorical for spec in narrow):
+            # Such rows grow when they are shown, and are held twice while they are joined.
+            last = read_range(store.holding(), store.edges[-1] - 1, store.edges[-1], self._narrow)
+            self._width = 2 * sum([column.nbytes for column in last.values()])
 
     def __iter__(self) -> Iterator[Steps]:
         size, shuffler = self._epoch.size, self._generator(1, self._epoch.shard[0])
         waiting: list[Steps] = []  # The start of a batch that one buffer could not fill.
         for loads in self._fillings():
-            buffer = _ShuffleBuffer(loads, self._store, self._images)
+            buffer = _ShuffleBuffer(loads, self._store, self._narrow, self._images)
             order, done = shuffler.permutation(len(buffer)), 0
             while done < len(order):
                 wanted = size - sum(map(row_count, waiting))
@@ -117,10 +120,10 @@ class Batches:
     def _fillings(self) -> Iterator[list[_Load]]:
         """The loads of each buffer. Buffers are about equal, so that the last mixes well too."""
         runs, sharers = self._runs()
-        left, budget = sum(map(len, runs)), self._epoch.buffer_bytes
+        left, budget = sum(map(len, runs)), min(self._epoch.buffer_bytes, MAX_READ_BYTES // 2)
         loads: list[_Load] = []
         held = steps = 0
-        loading = read_ahead(self._loads(runs, sharers), self._store.threads)
+        loading = self._dealt(ordered_map(self._load, runs, self._store.threads), sharers)
         for run in runs:
             loads.append(next(loading))
             held, steps = held + loads[-1].nbytes, steps + len(run)
@@ -146,26 +149,25 @@ class Batches:
             low, high = low - len(run), high - len(run)
         return list(filter(None, own)), 1
 
-    def _loads(self, runs: list[range], sharers: int) -> Iterator[_Load]:
+    def _load(self, run: range) -> _Load:
+        store = self._store.holding()
+        firsts = self._windows.firsts(store, run)
+        lasts = self._windows.steps(firsts, np.array([self._reach - 1]))
+        steps = range(run.start, int(lasts.max(initial=run.start - 1)) + 1)
+        if self._images and steps:
+            probes = np.append(steps[::_PROBE_STRIDE], steps[-1])
+            for low in range(0, len(probes), _PROBE_ROWS):
+                take_steps(store, probes[low : low + _PROBE_ROWS], Selection(self._images))
+        size = store.nbytes + self._width * len(steps) + _BOOKKEEPING_BYTES * len(run)
+        return _Load(steps, firsts, store, size)
+
+    def _dealt(self, loads: Iterator[_Load], sharers: int) -> Iterator[_Load]:
+        """This worker's share of each load. All the workers shuffle alike, and take turns."""
         dealer, turn = self._generator(2), self._epoch.shard[0]
-        for run in runs:
-            store = self._store.holding()
-            firsts = self._windows.firsts(store, run)
-            lasts = self._windows.steps(firsts, np.array([self._reach - 1]))
-            stop = int(lasts.max(initial=run.start - 1)) + 1
-            if sharers > 1:
-                dealt = dealer.permutation(firsts)
-                firsts, turn = dealt[turn % sharers :: sharers], turn - len(dealt)
-            table = read_range(store, run.start, stop, self._narrow)
-            if self._images and len(firsts):
-                probes = np.append(np.arange(run.start, stop, _PROBE_STRIDE), stop - 1)
-                for low in range(0, len(probes), _PROBE_ROWS):
-                    take_steps(store, probes[low : low + _PROBE_ROWS], Selection(self._images))
-            else:
-                store.clear()
-            size = store.nbytes + sum([column.nbytes for column in table.values()])
-            size += _BOOKKEEPING_BYTES * len(run)
-            yield _Load(run.start, stop - run.start, table, firsts, store, size)
+        for load in loads:
+            firsts = dealer.permutation(load.firsts) if sharers > 1 else load.firsts
+            yield load._replace(firsts=firsts[turn % sharers :: sharers])
+            turn -= len(firsts)
 
 
 def _image_columns(block: OpenBlock) -> list[str]:
@@ -184,25 +186,24 @@ def _image_columns(block: OpenBlock) -> list[str]:
 
 
 class _ShuffleBuffer:
-    """Some loads as one table. It empties them, so that their memory is not held twice."""
+    """Some loads as one table. It empties their list, so that their memory is not held twice."""
 
-    def __init__(self, loads: list[_Load], store: BlockStore, images: list[str]) -> None:
+    def __init__(
+        self, loads: list[_Load], store: BlockStore, narrow: Selection, images: list[str]
+    ) -> None:
         self._images = Selection(images) if images else None
         self._store = store.holding([load.store for load in loads])
-        offsets = np.cumsum([0, *(load.rows for load in loads)])
+        self._table = read_ranges(self._store, [load.steps for load in loads], narrow)
+        if not images:
+            self._store.clear()
         # For each item, its first step and how far the table's rows are from the file's there.
-        self._items = np.concatenate(
-            [
-                np.column_stack(np.broadcast_arrays(load.firsts, offset - load.start))
-                for load, offset in zip(loads, offsets, strict=False)
-            ]
-        )
-        self._table: Steps = {}
-        for name in list(loads[0].table):
-            if not all(name in load.table for load in loads):
-                raise InputError(f"only some blocks have the column {name!r}: name the columns")
-            self._table |= concatenate([{name: load.table.pop(name)} for load in loads])
-        loads.clear()
+        self._items = np.empty((sum([len(load.firsts) for load in loads]), 2), np.int64)
+        item = row = 0
+        while loads:
+            steps, firsts, *_ = loads.pop(0)
+            own = self._items[item : item + len(firsts)]
+            own[:, 0], own[:, 1] = firsts, row - steps.start
+            item, row = item + len(firsts), row + len(steps)
 
     def __len__(self) -> int:
         return len(self._items)

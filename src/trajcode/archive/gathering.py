@@ -30,11 +30,17 @@ class Share(NamedTuple):
 
 
 def read_range(store: BlockStore, start: int, stop: int, selection: Selection) -> Steps:
-    shares = []
-    for number, rows in store.rows_of(start, stop):
-        place = store.edges[number] + rows.start - start
-        shares.append(Share(number, rows, slice(place, place + rows.stop - rows.start)))
-    return _gather(store, shares, stop - start, selection)
+    return read_ranges(store, [range(start, stop)], selection)
+
+
+def read_ranges(store: BlockStore, ranges: Sequence[range], selection: Selection) -> Steps:
+    """The steps of one range after another."""
+    shares, count = [], 0
+    for steps in ranges:
+        for number, rows in store.rows_of(steps.start, steps.stop):
+            shares.append(Share(number, rows, slice(count, count + rows.stop - rows.start)))
+            count += rows.stop - rows.start
+    return _gather(store, shares, count, selection)
 
 
 def take_steps(store: BlockStore, steps: Array, selection: Selection) -> Steps:
@@ -109,8 +115,8 @@ class _Gathering:
         first = self._open(shares[0])
         self._opened = {shares[0].block: first}
         self._showing = store.showing
-        self._specs = first.needed(selection, self._showing)
-        self._roles, self._names = first.roles, first.specs
+        self._specs = self._needed(first)
+        self._roles, self._all_specs = first.roles, first.specs
         self._check_size(self._specs)
         self._direct = not first.has_layout and not any(spec.categorical for spec in self._specs)
         self._out = empty_columns(self._specs, count) if self._direct else {}
@@ -118,9 +124,9 @@ class _Gathering:
     def add(self, share: Share) -> Steps | None:
         """Put a share in its places, or else give its steps."""
         block, steps = self._opened.pop(share.block, None) or self._open(share), None
-        specs = block.needed(self._selection, self._showing)
-        if not self._direct or block.has_layout or specs != self._specs:
-            self._check_size(specs)
+        alike = block.specs == self._all_specs or self._needed(block) == self._specs
+        if not self._direct or block.has_layout or not alike:
+            self._check_size(self._needed(block))
             steps = block.steps(share.rows, self._selection, self._showing)
         elif len(self._shares) == 1:
             block.fill(share.rows, self._out)
@@ -129,7 +135,7 @@ class _Gathering:
         else:
             for name, column in block.peek(share.rows, list(self._out)).items():
                 as_items(self._out[name])[share.places] = as_items(np.asarray(column))
-        if self._store.is_shared(share.block, share.rows):
+        if block.shared:
             self._store.keep(share.block, block)
         return steps
 
@@ -143,9 +149,12 @@ class _Gathering:
         ]
         return _in_places(parts, places)
 
+    def _needed(self, block: OpenBlock) -> list[ColumnSpec]:
+        return block.needed(self._selection, self._showing)
+
     def _shown(self, columns: Steps) -> Steps:
         steps = self._showing.view(Piece(dict(columns), b"", self._roles))
-        return self._selection.pick(steps, self._names)
+        return self._selection.pick(steps, self._all_specs)
 
     def _open(self, share: Share) -> OpenBlock:
         shared = self._store.is_shared(share.block, share.rows)

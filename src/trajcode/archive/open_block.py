@@ -46,7 +46,7 @@ class OpenBlock:
     def __init__(
         self, block: Block, columns: OpenColumns, final: Sequence[ColumnSpec], shared: bool
     ) -> None:
-        self.block, self.rows, self._shared = block, block.extent.steps, shared
+        self.block, self.rows, self.shared = block, block.extent.steps, shared
         body = block.body
         self.roles = roles_of(body.schema)
         self.specs = self._stored = {column.spec.name: column.spec for column in body.schema}
@@ -86,7 +86,7 @@ class OpenBlock:
         key = selection.names, selection.left_out
         if (shown := self._shown.get(key)) is None:
             shown = selection.pick(view(self._whole_piece(specs)), self.specs)
-            if not self._shared and self._is_all(rows):
+            if not self.shared and self._is_all(rows):
                 return shown
             self._shown[key] = shown
         return {name: copy_rows(column, rows) for name, column in shown.items()}
@@ -98,7 +98,7 @@ class OpenBlock:
     def fill(self, rows: Rows, out: Steps) -> None:
         """Decode stored columns into the arrays of their names, which saves a copy."""
         # A group that decodes all its rows into an array goes on reading from there.
-        lent = None if self._shared and self._is_all(rows) else out
+        lent = None if self.shared and self._is_all(rows) else out
         for name, column in self.peek(rows, list(out), lent).items():
             if column is not out[name]:
                 as_items(out[name])[...] = as_items(np.asarray(column))
@@ -139,7 +139,7 @@ class OpenBlock:
     def _own(self, rows: Rows, specs: Sequence[ColumnSpec]) -> Columns:
         """Stored columns that share no memory with what will be read later."""
         names = [spec.name for spec in specs]
-        if self._is_all(rows) and not self._shared:
+        if self._is_all(rows) and not self.shared:
             return self.peek(rows, names)
         out = empty_columns([spec for spec in specs if not spec.categorical], _count(rows))
         self.fill(rows, out)
