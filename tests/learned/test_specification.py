@@ -61,7 +61,7 @@ class SecondDecoder:
 
     def ask(self, first, other_keys, slot, stage):
         lean, count, both, last = fields(first[slot])
-        if self.plan.hasty and count >= min(30, self.memory):
+        if self.plan.skips_mixing and count >= min(30, self.memory):
             if both:
                 a = self.read(max((lean >> 4) + 32768, 1))
             elif self.read((self.risk >> 16) + 1):
@@ -89,7 +89,7 @@ class SecondDecoder:
     def symbol(self, k, *others):
         if 2 * len(self.lines) >= 2**self.plan.table_bits:
             self.lines.clear()
-        if self.plan.echo and self.matched >= 2**self.plan.echo:
+        if self.plan.lzp and self.matched >= 2**self.plan.lzp:
             wrong = self.read((2 * self.wrong + 1) * 32767 // (self.asked + 1) + 1)
             self.asked, self.wrong = self.asked + 1, self.wrong + wrong
             if not wrong:
@@ -116,13 +116,13 @@ class SecondDecoder:
             page[1] += 1
         return x
 
-    def move_echo(self, x):
+    def move_lzp(self, x):
         self.history = (4 * self.history + stir(0, x)) % 2**64
         h = stir(0, self.history)
         if self.source and self.symbols[self.source] == x:
             self.source, self.matched = self.source + 1, self.matched + 1
-        elif self.matched >= 2 * 2**self.plan.echo:
-            self.source, self.matched = self.source + 1, 2**self.plan.echo
+        elif self.matched >= 2 * 2**self.plan.lzp:
+            self.source, self.matched = self.source + 1, 2**self.plan.lzp
         else:
             self.source, self.matched = self.recent[h >> 48], 0
         if not self.recent[h >> 48] or (h >> 44) % 16 == 0:
@@ -138,15 +138,15 @@ class SecondDecoder:
                     value = values[row - tap.lag] if row >= tap.lag else 0
                     keys[-1] = stir(keys[-1], value >> tap.shift)
             self.symbols.append(self.symbol(*keys))
-            if self.plan.echo:
-                self.move_echo(self.symbols[-1])
+            if self.plan.lzp:
+                self.move_lzp(self.symbols[-1])
         return self.symbols
 
 
 @pytest.mark.parametrize("table_bits", [9, 16])
 @pytest.mark.parametrize(
     "options",
-    [{}, {"pages": 3, "memory": 0}, {"pages": 1, "hasty": True}, {"hasty": True, "echo": 3}],
+    [{}, {"pages": 3, "memory": 0}, {"pages": 1, "skips_mixing": True}, {"skips_mixing": True, "lzp": 3}],
     ids=str,
 )
 def test_both_decoders_read_the_stream(options, table_bits):

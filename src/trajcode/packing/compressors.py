@@ -21,6 +21,7 @@ _PCODEC_MAGIC = b"pco!"
 # Below this many bytes, either library's framing outweighs what it can save.
 _TOO_SHORT = 24
 _SAMPLE_BYTES = 1 << 15
+_KEPT_WINDOW = 1 << 20
 
 _this_thread = threading.local()
 
@@ -54,9 +55,19 @@ def _unpack_buffer(data: Buffer, limit: int) -> Array:
             size = zstandard.frame_content_size(frame)
             if 0 < size <= limit:
                 out = np.empty(size, np.uint8)
-                if zstandard.ZstdDecompressor().stream_reader(frame).readinto(out.data) == size:
+                if _decompressor(size).stream_reader(frame).readinto(out.data) == size:
                     return out
     raise CorruptError("the data is damaged: a byte string does not unpack")
+
+
+def _decompressor(size: int) -> zstandard.ZstdDecompressor:
+    """Making one takes as long as a short frame does. One that is kept also keeps its window."""
+    if size > _KEPT_WINDOW:
+        return zstandard.ZstdDecompressor()
+    if not hasattr(_this_thread, "decompressor"):
+        _this_thread.decompressor = zstandard.ZstdDecompressor()
+    kept: zstandard.ZstdDecompressor = _this_thread.decompressor
+    return kept
 
 
 def pack_array(array: Array) -> bytes:

@@ -32,8 +32,8 @@ class TapChain(NamedTuple):
     #: Estimates for a row, with the taps and without.
     bits: float
     bare_bits: float
-    #: How many of the last taps were added on a hunch, and may do harm.
-    hunches: int = 0
+    #: How many of the last taps were added for their roles alone, and may do harm.
+    untested: int = 0
 
     @property
     def saved_bits(self) -> float:
@@ -43,18 +43,18 @@ class TapChain(NamedTuple):
 class Sample:
     """Runs of rows, spread over a block and joined as if they were one.
 
-    `landmarks` are variables that every other should try. A `hasty` search values time as well as
-    bits: it asks more of a tap, and shuns contexts that are seldom met again.
+    Every variable tries the `role_variables` as taps. A search that `saves_time` asks more of a tap,
+    and shuns contexts that are seldom met again.
     """
 
     def __init__(
-        self, variables: Sequence[Array], rows: int, landmarks: Sequence[int], hasty: bool
+        self, variables: Sequence[Array], rows: int, role_variables: Sequence[int], saves_time: bool
     ) -> None:
         total, run = len(variables[0]), rows // _RUNS
         self.whole = rows >= total
         self.rows = total if self.whole else run * _RUNS
-        self.landmarks = landmarks
-        self.toll, self.least_gain = (0.5, 0.025) if hasty else (0.02, 0.003)
+        self.role_variables = role_variables
+        self.toll, self.least_gain = (0.5, 0.025) if saves_time else (0.02, 0.003)
         # A sample would overstate the cost of learning, so its first quarter goes uncharged.
         self.warm_up = 0 if self.whole else self.rows // (4 * estimates.BATCH) * estimates.BATCH
         self.counts = np.zeros((4 << (self.rows - 1).bit_length()) + 1, np.int64)
@@ -85,7 +85,7 @@ class Sample:
         places = np.array([self._place(tap) + start for tap in references])
         rated = np.empty((len(places), 3))
         estimates.rate_references(self.flat, values, places, self.counts, rated)
-        # Where they tie, a match is better: contexts can explain its values, but not differences.
+        # Where they tie, exceptions are better: contexts can explain its values, but not differences.
         costs = rated[:, 1:] * (1.05, 1)
         costs[1:] += _TAP_COST / 2
         best, kind = divmod(int(costs.argmin()), 2)
@@ -98,7 +98,7 @@ class Sample:
         self.guesses = guesses
         changes = self.bank[View.CHANGE, :, MAX_LAG:]
         for variable, (line, guess) in enumerate(zip(changes, guesses, strict=True)):
-            line[:] = self.values[variable] - self._read(guess.reference) - guess.step
+            line[:] = self.values[variable] - self.read(guess.reference) - guess.step
             if guess.reference.variable != variable and np.count_nonzero(line) < self.rows / 8:
                 self.twins[Tap(variable)] = guess.reference
         self.bank[View.AGE, :, MAX_LAG:] = ages(changes)
@@ -108,14 +108,14 @@ class Sample:
         if not self.spans[variable]:
             return TapChain(Transform.VALUE, [], [], 0.0, 0.0)
         taps, transform = self._candidates(variable), self.guesses[variable].transform
-        chain = self._grow(transform, self._symbols(variable, transform), taps)
+        chain = self._grow(transform, self.symbols(variable, transform), taps)
         if transform != Transform.VALUE and chain.bits * self.rows > 2 * _TAP_COST:
-            values = self._symbols(variable, Transform.VALUE)
-            if self._bits(self._cost(self._bare_chances(values))) < max(4.0, 1.5 * chain.bare_bits):
+            values = self.symbols(variable, Transform.VALUE)
+            if self._bits(self.cost(self._bare_chances(values))) < max(4.0, 1.5 * chain.bare_bits):
                 plain = self._grow(Transform.VALUE, values, taps)
                 chain = min(chain, plain, key=lambda tried: tried.bits)
         wide = self.spans[variable] > 16 and chain.bits * self.rows > 4 * _TAP_COST
-        if not wide or (chain.transform != Transform.MATCH and chain.bits < 4):
+        if not wide or (chain.transform != Transform.EXCEPTION and chain.bits < 4):
             return chain
         rough = self._grow(chain.transform, self._rough_symbols(variable, chain.transform), taps)
         rough = rough._replace(bits=chain.bare_bits - rough.saved_bits, bare_bits=chain.bare_bits)
@@ -126,37 +126,73 @@ class Sample:
         """Choose again among the taps of a chain from a smaller sample and the row's own values."""
         taps = chain.taps + [tap._replace(shift=0) for tap in chain.taps]
         taps += [Tap(other) for other in self._neighbours(variable) if other < variable]
-        symbols = self._symbols(variable, chain.transform)
+        symbols = self.symbols(variable, chain.transform)
         revised = self._grow(chain.transform, symbols, list(dict.fromkeys(taps)))
         if revised.saved_bits < chain.saved_bits and len(revised.taps) < len(chain.taps):
             return chain
         return revised._replace(rivals=revised.rivals + chain.rivals)
 
+    def extend_chain(self, variable: int, chain: TapChain, sources: Sequence[int]) -> TapChain:
+        """Choose again with taps at the long lag, if any, at which a source tells most."""
+        taps = [Tap(source, lag) for source in sources for lag in range(2, MAX_LAG + 1)]
+        symbols = self.symbols(variable, chain.transform)
+        start = max(self.rows - _GUESSING_ROWS, 0) // 2
+        some = symbols[start : start + _GUESSING_ROWS]
+        places = np.array([(self._place(tap) + start, 0) for tap in taps])
+        chances, rated = self._bare_chances(some), np.empty((len(taps), 2))
+        keys = np.zeros(len(some), np.int64)
+        estimates.rate_taps(self.flat, places, some, keys, chances, 0, 0.0, self.counts, rated)
+        best = taps[int(rated[:, 0].argmin())]
+        if best in chain.taps or rated[:, 0].min() > -np.log(chances).sum() - _TAP_COST:
+            return chain
+        candidates = [*chain.taps, *(Tap(source, best.lag) for source in sources)]
+        extended = self._grow(chain.transform, symbols, list(dict.fromkeys(candidates)))
+        gains = extended.bits < 0.95 * chain.bits and set(extended.taps) - set(chain.taps)
+        return extended._replace(rivals=extended.rivals + chain.rivals) if gains else chain
+
+    def rate(self, lines: Array, symbols: Array, keys: Array, chances: Array) -> Array:
+        """The nats and the best prior with each line of values added to the context `keys`."""
+        places, rated = np.zeros((len(lines), 2), np.int64), np.empty((len(lines), 2))
+        places[:, 0] = np.arange(len(lines)) * self.rows
+        flat = lines.reshape(-1)
+        estimates.rate_taps(
+            flat, places, symbols, keys, chances, self.warm_up, 0.0, self.counts, rated
+        )
+        return rated
+
+    def follow(self, taps: Sequence[Tap], symbols: Array) -> tuple[Array, Array]:
+        """Each row's context under these taps, and the chance that they give its symbol."""
+        keys, chances = np.zeros(self.rows, np.int64), self._bare_chances(symbols)
+        for values in map(self.read, taps):
+            prior = self.rate(values[None], symbols, keys, chances)[0, 1]
+            estimates.add_tap(values, symbols, keys, chances, prior, self.counts)
+        return keys, chances
+
     def _place(self, tap: Tap) -> int:
         _, variables, stride = self.bank.shape
         return (tap.view * variables + tap.variable) * stride + MAX_LAG - tap.lag
 
-    def _read(self, tap: Tap) -> Array:
+    def read(self, tap: Tap) -> Array:
         values = self.flat[self._place(tap) :][: self.rows]
         return values >> tap.shift if tap.shift else values
 
-    def _symbols(self, variable: int, transform: Transform) -> Array:
-        change = self._read(Tap(variable, 0, View.CHANGE))
+    def symbols(self, variable: int, transform: Transform) -> Array:
+        change = self.read(Tap(variable, 0, View.CHANGE))
         return to_symbols(self.values[variable], change, transform)[0]
 
     def _rough_symbols(self, variable: int, transform: Transform) -> Array:
         """Whether a guess fails, or how large a measurement is: a context may tell only that."""
-        symbols = self._symbols(variable, transform)
-        if transform == Transform.MATCH:
+        symbols = self.symbols(variable, transform)
+        if transform == Transform.EXCEPTION:
             return np.minimum(symbols, 1)
         low, high = np.sort(symbols)[[self.rows // 8, -self.rows // 8]].tolist()
         return symbols >> (high - low >> 2).bit_length()
 
     def _neighbours(self, variable: int) -> list[int]:
-        """The variables worth trying: the landmarks, the nearest, and any that looks alike."""
+        """The variables worth trying: those with roles, the nearest, and any that looks alike."""
         count = len(self.values)
         start = max(0, min(variable - _NEIGHBOURS * 2 // 3, count - _NEIGHBOURS))
-        found = [variable, *self.landmarks, *range(start, min(start + _NEIGHBOURS, count))]
+        found = [variable, *self.role_variables, *range(start, min(start + _NEIGHBOURS, count))]
         if count > _NEIGHBOURS:
             start, own = (
                 max(0, variable - _LOOKALIKE_REACH),
@@ -176,7 +212,7 @@ class Sample:
             taps += [Tap(other, back) for back in range(lag, 4 if own else 2)]
             if transform != Transform.VALUE:
                 taps += [Tap(other, back, View.CHANGE) for back in range(lag, 3 if own else 2)]
-            if own or transform == Transform.MATCH:
+            if own or transform == Transform.EXCEPTION:
                 taps.append(Tap(other, lag, View.AGE))
             if (shift := self.spans[other].bit_length() - _COARSE_BITS) > 1:
                 taps.append(Tap(other, lag, shift=shift))
@@ -189,7 +225,7 @@ class Sample:
     def _grow(self, transform: Transform, symbols: Array, candidates: list[Tap]) -> TapChain:
         """Add the tap that saves most, for as long as one saves enough."""
         keys, chances = np.zeros(self.rows, np.int64), self._bare_chances(symbols)
-        bare = cost = self._cost(chances)
+        bare = cost = self.cost(chances)
         taps: list[Tap] = []
         rivals: list[list[Tap]] = []
         while candidates and len(taps) < _DEPTH and cost > _TAP_COST:
@@ -214,7 +250,7 @@ class Sample:
             if not worthwhile:
                 break
             taps.append(ranked[0])
-            estimates.add_tap(self._read(taps[-1]), symbols, keys, chances, prior, self.counts)
+            estimates.add_tap(self.read(taps[-1]), symbols, keys, chances, prior, self.counts)
             cost = best
             # A recent value may say nothing alone and much in company, as actions do.
             candidates = [
@@ -231,7 +267,7 @@ class Sample:
         estimates.bare_chances(symbols, few[len(few) // 2], self.counts, chances)
         return chances
 
-    def _cost(self, chances: Array) -> float:
+    def cost(self, chances: Array) -> float:
         return -float(np.log(chances[self.warm_up :]).sum())
 
     def _bits(self, cost: float) -> float:

@@ -6,7 +6,10 @@ import numpy as np
 
 from trajcode.codecs.learned import mixing
 from trajcode.codecs.learned.plans import (
-    MAX_ECHOES,
+    MAX_CONTEXTS,
+    MAX_HISTORIES,
+    MAX_LAG,
+    MAX_LZP_VARIABLES,
     MAX_TABLE_LINES,
     MEMORIES,
     Plan,
@@ -20,12 +23,13 @@ from trajcode.packing.compressors import pack_array, unpack_array
 from trajcode.wire import Buffer
 
 # The zeros before a variable's first row: as many as any tap looks back.
-_MARGIN = 8
+_MARGIN = MAX_LAG + 1
 _CODE_BYTES = 5
 _GROWTH_BITS = 2
 _TRUSTED_COUNT = 30
 _FIRST_RISK = 1 << 23
 _FIRST_WEIGHTS = 3 << 15
+_FIRST_KEYS = np.arange(MAX_CONTEXTS + 1) << 40
 
 
 def ages(change: Array) -> Array:
@@ -33,16 +37,16 @@ def ages(change: Array) -> Array:
     return rows - np.maximum.accumulate(rows * (change != 0), axis=-1)
 
 
-def count_echoes(symbols: Array, echo: int) -> int:
-    """About how many symbols a plan with this `echo` would find in long repeats."""
+def count_lzp_hits(symbols: Array, lzp: int) -> int:
+    """About how many symbols a plan with this `lzp` would find in long repeats."""
     coders = np.zeros(1, mixing.CODER)
-    coders["echo"] = 1 << echo
-    return mixing.count_echoes(coders, symbols, _recent_rows(1))
+    coders["lzp"] = 1 << lzp
+    return mixing.count_lzp_hits(coders, symbols, np.zeros(1 << mixing.LZP_BITS, np.int32))
 
 
 def to_symbols(values: Array, change: Array, transform: Transform) -> tuple[Array, int]:
     """The symbols, which count from 0, and the number that 0 stands for."""
-    if transform == Transform.MATCH:
+    if transform == Transform.EXCEPTION:
         low = int(values.min()) - 1
         return (values - low) * (change != 0), low
     source = change if transform == Transform.DIFFERENCE else values
@@ -59,7 +63,7 @@ def encode_symbols(
     """
     if not plan.contexts:
         return plan, pack_array(symbols.astype(_packed_type(plan.top)))
-    rows, taps = len(symbols), plan.taps
+    rows, taps = len(symbols), plan.all_taps
     cells = np.zeros((1 + len(taps), rows + _MARGIN), np.int32)
     for line, values in zip(cells, [symbols, *map(view, taps)], strict=True):
         line[_MARGIN:] = values
@@ -69,7 +73,7 @@ def encode_symbols(
     _prepare(coder, plan, lambda tap: (1 + taps.index(tap)) * cells.shape[1] + _MARGIN)
     coder["symbols"], coder["end"] = _MARGIN, len(stream)
 
-    table, recent = _zeroed_lines(0), _recent_rows(bool(plan.echo))
+    table, recent = _zeroed_lines(0), _recent_rows(coders, rows)
     bits, done = plan.table_bits - _GROWTH_BITS, 0
     while done < rows:
         bits = min(bits + _GROWTH_BITS, max_table_bits)
@@ -81,7 +85,7 @@ def encode_symbols(
 
     position = int(coder["position"])
     if position >= len(stream):
-        return encode_symbols(plan._replace(contexts=()), symbols, view, 0)
+        return encode_symbols(plan._replace(contexts=(), history=None), symbols, view, 0)
     # The ends differ in their first byte, and the decoder reads zeros past the last one.
     stream[position] = -(-int(coder["low"]) >> 8 * (_CODE_BYTES - 1))
     return plan._replace(table_bits=bits), stream[: position + 1].tobytes().rstrip(b"\0")
@@ -110,7 +114,7 @@ def decode_variables(
                 values[index] += plan.low
 
     coders = np.zeros(len(active), mixing.CODER)
-    lines = position = echoing = 0
+    lines = position = 0
     for coder, index in zip(coders, active, strict=True):
         plan, stream = plans[index], streams[index]
         _prepare(coder, plan, lambda tap: places[tap.variable, tap.view])
@@ -124,13 +128,12 @@ def decode_variables(
         coder["table"] = lines * mixing.LINE
         position += len(stream)
         lines += 1 << plan.table_bits if plan.contexts else 0
-        coder["recent"] = echoing << mixing.ECHO_BITS
-        echoing += bool(plan.echo)
-    if lines > MAX_TABLE_LINES or echoing > MAX_ECHOES:
+    lzp, histories = np.count_nonzero(coders["lzp"]), np.count_nonzero(coders["has_history"])
+    if lines > MAX_TABLE_LINES or lzp > MAX_LZP_VARIABLES or histories > MAX_HISTORIES:
         raise CorruptError("the data is damaged: its tables are too large")
     joined = np.frombuffer(bytearray().join(streams[index] for index in active), np.uint8)
     mixing.code_rows(
-        coders, cells, _zeroed_lines(lines), _recent_rows(echoing), joined, 0, rows, True
+        coders, cells, _zeroed_lines(lines), _recent_rows(coders, rows), joined, 0, rows, True
     )
     return values[len(given) :]
 
@@ -139,9 +142,9 @@ def _place_views(plans: Sequence[Plan], rows: int) -> dict[tuple[int, View | Non
     """Where each view that is needed starts among the cells. None stands for the symbols."""
     needed: list[tuple[int, View | None]] = [(index, View.VALUE) for index in range(len(plans))]
     for index, plan in enumerate(plans):
-        if plan.echo:
+        if plan.lzp or plan.history:
             needed.append((index, None))
-        for tap in plan.taps:
+        for tap in plan.all_taps:
             if tap.view != View.VALUE:
                 needed += [(tap.variable, View.CHANGE), (tap.variable, View.AGE)]
     # The gap also keeps a row's cells out of each other's cache sets.
@@ -156,12 +159,20 @@ def _prepare(coder: np.void, plan: Plan, place: Callable[[Tap], int]) -> None:
         firsts.append(len(taps))
         taps += [(place(tap) - tap.lag, tap.shift) for tap in order if tap in context]
         taps.append((-1, 0))
+    coder["first_keys"] = _FIRST_KEYS
+    if history := plan.history:
+        firsts += [len(taps)] * (MAX_CONTEXTS + 1 - len(firsts))
+        taps += [*((place(tap) - tap.lag, tap.shift) for tap in history.taps), (-1, 0)]
+        orders = [*history.orders, *[0] * (MAX_CONTEXTS - len(history.orders)), history.match_order]
+        coder["has_history"], coder["orders"] = True, orders
+        coder["powers"] = np.int64(mixing.HISTORY_BASE) ** np.array(orders)
+        coder["match_context"] = len(plan.contexts) - 1 if history.match_order else 0
     if taps:
         coder["taps"][: len(taps)], coder["first_taps"][: len(firsts)] = taps, firsts
     coder["high"] = 256**_CODE_BYTES - 1
     coder["contexts"], coder["pages"] = len(plan.contexts), plan.pages
-    coder["echo"] = 1 << plan.echo if plan.echo else 0
-    coder["trusted"] = min(_TRUSTED_COUNT, MEMORIES[plan.memory]) if plan.hasty else 512
+    coder["lzp"] = 1 << plan.lzp if plan.lzp else 0
+    coder["trusted"] = min(_TRUSTED_COUNT, MEMORIES[plan.memory]) if plan.skips_mixing else 512
     coder["memory"], coder["mask"] = MEMORIES[plan.memory], (1 << plan.table_bits) - 1
     coder["top"], coder["width"] = plan.top, plan.top.bit_length()
     coder["risk"] = _FIRST_RISK
@@ -173,8 +184,15 @@ def _zeroed_lines(lines: int) -> Array:
     return table[-table.ctypes.data // table.itemsize % mixing.LINE :][: lines * mixing.LINE]
 
 
-def _recent_rows(variables: int) -> Array:
-    return np.zeros(variables << mixing.ECHO_BITS, np.int32)
+def _recent_rows(coders: Array, rows: int) -> Array:
+    """The tables of earlier rows, for LZP and for match models. Each coder is told its places."""
+    size, match_size = 0, 1 << min(rows.bit_length() + 1, mixing.MATCH_BITS)
+    for coder in coders:
+        if coder["lzp"]:
+            coder["recent"], size = size, size + (1 << mixing.LZP_BITS)
+        if coder["match_context"]:
+            coder["matches"], coder["match_mask"], size = size, match_size - 1, size + match_size
+    return np.zeros(size, np.int32)
 
 
 def _packed_type(top: int) -> np.dtype[np.unsignedinteger]:

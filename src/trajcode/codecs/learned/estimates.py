@@ -12,13 +12,15 @@ from trajcode.columns import Array
 from trajcode.jit import bare_kernel, inline
 
 _MULTIPLIER = 0x2545F4914F6CDD1D
+_WINDOW_BASE = 0x5851F42D4C957F2D
 _COUNT_BITS, _KEY_BITS = 18, 21
 # How many observations a context's parent is worth: where the context settles the symbol, where
 # it narrows it down, and where it only tilts the odds.
 _SHARP, _NARROW, _MILD = 0.05, 1.5, 14.0
 # Probabilities are multiplied this many at a time, to save logarithms.
 BATCH = 16
-_MATCHED = 1 << 40
+# Added to a key, this keeps it apart from every plain symbol.
+_APART = 1 << 40
 
 
 @inline
@@ -53,7 +55,7 @@ def _bare_chance(counts: Array, turn: int, symbol: int, distance: int, seen: int
 def rate_references(
     bank: Array, values: Array, references: Array, counts: Array, out: Array
 ) -> None:
-    """For each reference (a place): the usual step, and the nats of a difference and of a match."""
+    """For each reference (a place): the usual step, and the nats of a difference and of exceptions."""
     rows, centre = len(values), 0
     for value in values:
         centre += value
@@ -65,19 +67,19 @@ def rate_references(
             step = step if votes else change
             votes += 1 if change == step else -1
         step = step if 4 * votes > rows else 0
-        turn, difference_cost, match_cost = _next_round(counts), 0.0, 0.0
+        turn, difference_cost, exception_cost = _next_round(counts), 0.0, 0.0
         for start in range(0, rows, BATCH):
-            difference = match = 1.0
+            difference = exception = 1.0
             for row in range(start, min(start + BATCH, rows)):
                 value = values[np.uint64(row)]
                 change = value - bank[np.uint64(place + row)] - step
                 missed = change != 0
-                symbol = _MATCHED + (value * 2 + 1) * missed
+                symbol = _APART + (value * 2 + 1) * missed
                 difference *= _bare_chance(counts, turn, change, change, row)
-                match *= _bare_chance(counts, turn, symbol, (value - centre) * missed, row)
+                exception *= _bare_chance(counts, turn, symbol, (value - centre) * missed, row)
             difference_cost -= math.log(difference)
-            match_cost -= math.log(match)
-        out[index, 0], out[index, 1], out[index, 2] = step, difference_cost, match_cost
+            exception_cost -= math.log(exception)
+        out[index, 0], out[index, 1], out[index, 2] = step, difference_cost, exception_cost
 
 
 @bare_kernel
@@ -109,7 +111,7 @@ def rate_taps(
                 at = np.uint64(row)
                 key = keys[at] + (bank[np.uint64(place + row)] >> shift)
                 total = float(_tally(counts, turn, key))
-                hits = float(_tally(counts, turn, (key + _MATCHED) * _MULTIPLIER + symbols[at]))
+                hits = float(_tally(counts, turn, (key + _APART) * _MULTIPLIER + symbols[at]))
                 fresh += (total == 0) & charged
                 sharp *= hits + _SHARP * chances[at]
                 narrow *= hits + _NARROW * chances[at]
@@ -134,10 +136,22 @@ def add_tap(
     """Make `values` part of the context, in `keys` and in `chances`."""
     turn = _next_round(counts)
     for row in range(len(symbols)):
-        keys[row] = (keys[row] + values[row] + _MATCHED) * _MULTIPLIER
+        keys[row] = (keys[row] + values[row] + _APART) * _MULTIPLIER
         total = _tally(counts, turn, keys[row] - 1)
         hits = _tally(counts, turn, keys[row] + symbols[row])
         chances[row] = max((hits + prior * chances[row]) / (total + prior), 1e-10)
+
+
+@bare_kernel
+def hash_windows(values: Array, order: int, out: Array) -> None:
+    """A hash of the `order` values that end at each row."""
+    window, power = 0, 1
+    for _ in range(order):
+        power *= _WINDOW_BASE
+    for row in range(len(values)):
+        window = window * _WINDOW_BASE + values[row]
+        window -= values[row - order] * power if row >= order else 0
+        out[row] = window * _MULTIPLIER >> 32
 
 
 @bare_kernel

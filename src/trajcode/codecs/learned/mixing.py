@@ -10,7 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from trajcode.codecs.learned.plans import MAX_CONTEXTS, MAX_TAPS, Transform
+from trajcode.codecs.learned.plans import (
+    MAX_CONTEXTS,
+    MAX_HISTORY_TAPS,
+    MAX_LAG,
+    MAX_TAPS,
+    Transform,
+)
 from trajcode.columns import Array
 from trajcode.jit import bare_kernel, inline
 
@@ -18,7 +24,11 @@ from trajcode.jit import bare_kernel, inline
 #: symbols that they count.
 LINE = 16
 _LISTED = 7
-ECHO_BITS = 16
+#: The tables of earlier rows by hash have so many bits: LZP's, and a match model's at most.
+LZP_BITS, MATCH_BITS = 16, 20
+#: A history is hashed as a polynomial in this number.
+HISTORY_BASE = 0x5851F42D4C957F2D
+_CHECK_BITS = 11
 
 _MULTIPLIER = 0x2545F4914F6CDD1D
 # A counter is its probability less a half (20 bits), its count (9), whether it has seen both
@@ -37,12 +47,18 @@ CODER = np.dtype(
         *((name, "i8") for name in ("table", "mask", "claimed", "may_grow")),
         *((name, "i8") for name in ("transform", "base", "step", "reference")),
         *((name, "i8") for name in ("symbols", "values", "changes", "ages")),
-        *((name, "i8") for name in ("echo", "recent", "history", "source", "matched")),
-        *((name, "i8") for name in ("echoes", "false_echoes")),
-        *((name, "i8", MAX_CONTEXTS) for name in ("first_taps", "lines", "counters")),
+        *((name, "i8") for name in ("lzp", "recent", "lzp_hash", "source", "matched")),
+        *((name, "i8") for name in ("lzp_guesses", "lzp_misses")),
+        *((name, "i8") for name in ("has_history", "match_context", "matches", "match_mask")),
+        *((name, "i8") for name in ("match_row", "match_run", "match_misses", "match_symbol")),
+        # One place more is for the taps of the history, and for the order of the match model.
+        *((name, "i8", MAX_CONTEXTS + 1) for name in ("first_taps", "first_keys")),
+        *((name, "i8", MAX_CONTEXTS + 1) for name in ("orders", "powers")),
+        ("hashes", "i8", MAX_LAG + 1),  # Of the whole history, up to each of the last rows.
+        *((name, "i8", MAX_CONTEXTS) for name in ("lines", "counters")),
         *((name, "i8", MAX_CONTEXTS) for name in ("odds", "chosen")),
         # The place and the shift of each tap, with a negative place after each context.
-        ("taps", "i8", (MAX_CONTEXTS * (MAX_TAPS + 1), 2)),
+        ("taps", "i8", (MAX_CONTEXTS * (MAX_TAPS + 1) + MAX_HISTORY_TAPS + 1, 2)),
         ("weights", "i4", _STAGES * MAX_CONTEXTS * _GRADES),
         ("shared", "i4", _GRADES * MAX_CONTEXTS),
         ("biases", "i4", _GRADES * 4),
@@ -64,6 +80,7 @@ def _logistic_tables() -> tuple[Array, Array]:
 _SQUASH, _STRETCH = _logistic_tables()
 _RATES = ((1 << 17) // (2 * np.arange(512) + 3)).astype(np.int32)
 _COUNT_GRADES = np.searchsorted([1, 2, 3, 5, 9, 24, 100], np.arange(512), "right").astype(np.int8)
+_MISS_GRADES = np.array([min(misses.bit_count(), 3) for misses in range(256)], np.int8)
 
 
 @inline
@@ -79,7 +96,7 @@ def _stir(key: int, value: int) -> int:
 
 @inline
 def _context_key(coder: Any, cells: Array, context: int, row: int) -> int:
-    key, tap = context << 40, coder.first_taps[_at(context)]
+    key, tap = coder.first_keys[_at(context)], coder.first_taps[_at(context)]
     while coder.taps[_at(tap), 0] >= 0:
         key = _stir(key, cells[_at(coder.taps[_at(tap), 0] + row)] >> coder.taps[_at(tap), 1])
         tap += 1
@@ -103,10 +120,14 @@ def _find_line(coder: Any, table: Array, key: int) -> int:
 
 
 @inline
-def _find_others(coder: Any, cells: Array, table: Array, row: int, question: int) -> None:
+def _find_others(
+    coder: Any, cells: Array, table: Array, row: int, question: int, expected: int
+) -> None:
+    """A match model is told what it has `expected` of the answers, in place of the question."""
     context = 1
     while context < coder.contexts:
-        key = _stir(_context_key(coder, cells, context, row), question)
+        about = expected if context == coder.match_context else question
+        key = _stir(_context_key(coder, cells, context, row), about)
         coder.lines[_at(context)] = _find_line(coder, table, key)
         context += 1
 
@@ -218,7 +239,7 @@ def _code_symbol(
                 answer = _ask_one(coder, table, stream, listing + slot, answer, decoding)
             else:
                 coder.lines[0] = listing
-                _find_others(coder, cells, table, row, -2 - offer)
+                _find_others(coder, cells, table, row, -2 - offer, int(offer == coder.match_symbol))
                 answer = _ask_all(coder, table, stream, slot, min(rank + page, 1), answer, decoding)
             if answer:
                 return offer
@@ -227,10 +248,10 @@ def _code_symbol(
                 page += 1
                 listing, rank = _find_line(coder, table, _stir(key, -1 - page)), 0
 
-    prefix, slot, node, mixing = 0, LINE, 0, False
+    prefix, slot, node, top_place, mixing = 0, LINE, 0, 0, False
     for place in range(coder.width - 1, -1, -1):
         if slot >= LINE:
-            slot, node, mixing = 1, (prefix | 1 << 32) >> place, False
+            slot, node, top_place, mixing = 1, (prefix | 1 << 32) >> place, place, False
             coder.lines[0] = _find_line(coder, table, _stir(key, node))
         answer = symbol >> place & 1
         if prefix | 1 << place > coder.top:
@@ -239,7 +260,9 @@ def _code_symbol(
             answer = _ask_one(coder, table, stream, coder.lines[0] + slot, answer, decoding)
         else:
             if not mixing:
-                _find_others(coder, cells, table, row, node)
+                digits = coder.match_symbol << 3 >> top_place
+                expected = digits % 16 + 1 if digits >> 4 == prefix >> top_place + 1 else 0
+                _find_others(coder, cells, table, row, node, 2 + expected + 32 * top_place)
             stage, mixing = 2 + min(place + 1 >> 1, 3), True
             answer = _ask_all(coder, table, stream, slot, stage, answer, decoding)
         prefix |= answer << place
@@ -252,18 +275,18 @@ def _code_symbol(
 
 
 @inline
-def _follow_echo(coder: Any, cells: Array, recent: Array, row: int) -> None:
+def _follow_lzp(coder: Any, cells: Array, recent: Array, row: int) -> None:
     """Keep track of a repeat: `source` is the row that the one after `row` should equal."""
     symbol = cells[_at(coder.symbols + row)]
-    coder.history = (coder.history << 2) + _stir(0, symbol)
-    key = _stir(0, coder.history)
-    latest = _at(coder.recent + (key >> 48 & 2**ECHO_BITS - 1))
+    coder.lzp_hash = (coder.lzp_hash << 2) + _stir(0, symbol)
+    key = _stir(0, coder.lzp_hash)
+    latest = _at(coder.recent + (key >> 48 & 2**LZP_BITS - 1))
     if coder.source and cells[_at(coder.symbols + coder.source)] == symbol:
         coder.source += 1
         coder.matched += 1
-    elif coder.matched >= 2 * coder.echo:
+    elif coder.matched >= 2 * coder.lzp:
         coder.source += 1
-        coder.matched = coder.echo
+        coder.matched = coder.lzp
     else:
         coder.source, coder.matched = recent[latest], 0
     # Replacing only some places lets a small table reach far back.
@@ -272,12 +295,48 @@ def _follow_echo(coder: Any, cells: Array, recent: Array, row: int) -> None:
 
 
 @inline
-def _ask_echo(coder: Any, stream: Array, wrong: int, decoding: bool) -> int:
-    chance = (2 * coder.false_echoes + 1) * 32767 // (coder.echoes + 1) + 1
+def _ask_lzp(coder: Any, stream: Array, wrong: int, decoding: bool) -> int:
+    chance = (2 * coder.lzp_misses + 1) * 32767 // (coder.lzp_guesses + 1) + 1
     wrong = _code(coder, stream, chance, wrong, decoding)
-    coder.echoes += 1
-    coder.false_echoes += wrong
+    coder.lzp_guesses += 1
+    coder.lzp_misses += wrong
     return wrong
+
+
+@inline
+def _window(coder: Any, row: int, index: int) -> int:
+    """The hash of the history's last `orders[index]` rows."""
+    before = coder.hashes[_at(row - coder.orders[_at(index)] & MAX_LAG)]
+    return coder.hashes[_at(row & MAX_LAG)] - before * coder.powers[_at(index)]
+
+
+@inline
+def _extend_history(coder: Any, cells: Array, recent: Array, row: int) -> None:
+    """Add a row to the history, and set the keys of the contexts that read it."""
+    before = coder.hashes[_at(row - 1 & MAX_LAG)]
+    latest = _context_key(coder, cells, MAX_CONTEXTS, row)
+    coder.hashes[_at(row & MAX_LAG)] = before * HISTORY_BASE + latest
+    for context in range(coder.contexts):
+        coder.first_keys[_at(context)] = (context << 40) + _window(coder, row, context)
+    if not coder.match_context:
+        return
+    if coder.match_row:
+        right = cells[_at(coder.symbols + row - 1)] == coder.match_symbol
+        coder.match_run = coder.match_run + 1 if right else 0
+        coder.match_misses = coder.match_misses * 2 + (not right) & 255
+        coder.match_row += 1
+    order, key = coder.orders[MAX_CONTEXTS], _stir(_window(coder, row, MAX_CONTEXTS), 0)
+    slot, check = _at(coder.matches + (key >> 44 & coder.match_mask)), key >> 33 & 2**_CHECK_BITS - 1
+    found = (recent[slot] ^ check) % 2**_CHECK_BITS == 0 and recent[slot] >> _CHECK_BITS > 0
+    # After a miss the old match is kept until there is a new one, since it may go on.
+    if found and coder.match_run < order:
+        coder.match_row, coder.match_run, coder.match_misses = recent[slot] >> _CHECK_BITS, order, 0
+    recent[slot] = row << _CHECK_BITS | check
+    if coder.match_row:
+        coder.match_symbol = cells[_at(coder.symbols + coder.match_row)]
+        run = _COUNT_GRADES[_at(min(max(coder.match_run - order + 1, 0), 511))]
+        trust = 1 + run * 4 + _MISS_GRADES[_at(coder.match_misses)]
+        coder.first_keys[_at(coder.match_context)] += trust << 32
 
 
 @inline
@@ -287,7 +346,7 @@ def _restore(coder: Any, cells: Array, row: int, symbol: int) -> None:
     value = symbol + coder.base
     if coder.transform == Transform.DIFFERENCE:
         value += guess
-    elif coder.transform == Transform.MATCH and symbol == 0:
+    elif coder.transform == Transform.EXCEPTION and symbol == 0:
         value = guess
     cells[_at(coder.values + row)] = value
     if coder.changes:
@@ -322,16 +381,18 @@ def code_rows(
                     coder.claimed = 0
                     for at in range((coder.mask + 1) * LINE):
                         table[_at(coder.table + at)] = 0
-                echoed = False
-                if coder.echo and coder.matched >= coder.echo:
+                if coder.has_history:
+                    _extend_history(coder, cells, recent, row)
+                guessed = False
+                if coder.lzp and coder.matched >= coder.lzp:
                     offer = np.int64(cells[_at(coder.symbols + coder.source)])
-                    echoed = _ask_echo(coder, stream, int(symbol != offer), decoding) == 0
-                    symbol = offer if echoed else symbol
-                if not echoed:
+                    guessed = _ask_lzp(coder, stream, int(symbol != offer), decoding) == 0
+                    symbol = offer if guessed else symbol
+                if not guessed:
                     symbol = _code_symbol(coder, cells, table, stream, row, symbol, decoding)
-                if coder.echo:
-                    cells[_at(coder.symbols + row)] = symbol
-                    _follow_echo(coder, cells, recent, row)
+                cells[_at(coder.symbols + row)] = symbol
+                if coder.lzp:
+                    _follow_lzp(coder, cells, recent, row)
             if decoding:
                 _restore(coder, cells, row, symbol)
     return rows
@@ -347,10 +408,10 @@ def move_lines(coders: Array, old: Array, new: Array) -> None:
 
 
 @bare_kernel
-def count_echoes(coders: Array, symbols: Array, recent: Array) -> int:
+def count_lzp_hits(coders: Array, symbols: Array, recent: Array) -> int:
     """The rows that come after a repeat has held for twice as long as the coder asks."""
     coder, count = coders[0], 0
     for row in range(len(symbols)):
-        _follow_echo(coder, symbols, recent, row)
-        count += coder.matched >= 2 * coder.echo
+        _follow_lzp(coder, symbols, recent, row)
+        count += coder.matched >= 2 * coder.lzp
     return count

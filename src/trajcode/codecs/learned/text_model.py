@@ -13,7 +13,7 @@ _ORDERS = (2, 6, 4, 3, 1, 0)
 _PLAN = Plan.default(0)._replace(
     top=255,
     contexts=tuple(tuple(Tap(0, lag) for lag in range(1, order + 1)) for order in _ORDERS),
-    echo=5,
+    lzp=5,
     memory=2,
 )
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from trajcode.codecs.learned import engine
 from trajcode.codecs.learned.context_search import Sample, TapChain
+from trajcode.codecs.learned.history_search import HistorySearch, Recall
 from trajcode.codecs.learned.plans import (
     MAX_CONTEXTS,
-    MAX_ECHOES,
+    MAX_LZP_VARIABLES,
     MAX_TABLE_LINES,
     MAX_TAPS,
     MIN_TABLE_BITS,
@@ -36,6 +37,9 @@ _SECOND_LOOK_ROWS = 1 << 16
 _SECOND_LOOKS = 8
 _SECOND_LOOK_VARIABLES = 64
 _MAX_TABLE_BITS = 20
+# So many variables may get a history, if each costs this share of the block and this many bits.
+_HISTORIES, _HISTORY_SHARE, _LEAST_HISTORY_BITS, _LEAST_HISTORY_ROWS = 4, 0.02, 400, 256
+_MEASUREMENT_BITS = 10
 # Below this, pcodec's framing is more than a hundredth of a stream.
 _SHORT_BITS = 20_000
 
@@ -93,8 +97,9 @@ class _VariableCoder:
         sample.adopt(self.guesses)
         self.chains = {index: sample.choose_chain(index) for index in coded}
         if rows > 2 * size and len(variables) <= _SECOND_LOOK_VARIABLES:
-            self._look_again()
-        if not sample.whole:
+            sample = self._look_again()
+        self.recalls = self._look_back(sample) if rows >= _LEAST_HISTORY_ROWS else {}
+        if rows > size:
             self._heed_roles()
         self.total_bits = sum(chain.bits for chain in self.chains.values()) + 1e-9
 
@@ -117,9 +122,9 @@ class _VariableCoder:
             return attempt(bare)
         plan = self._first_plan(bare, chain, symbols)
         short = chain.bits * self.rows < _SHORT_BITS
-        worth_modelling = self.thorough or short or plan.echo or _repays_time(chain, top)
+        worth_modelling = self.thorough or short or plan.lzp or _repays_time(chain, top)
         best = attempt(plan if worth_modelling else bare)
-        for depth in range(1, chain.hunches + 1):
+        for depth in range(1, chain.untested + 1):
             shallower = attempt(plan._replace(contexts=plan.contexts[depth:]))
             if shallower.size > best.size:
                 break
@@ -127,6 +132,9 @@ class _VariableCoder:
         if self.thorough and best.plan.contexts:
             work = share * min(_TRIAL_WORK, _TRIAL_WORK_PER_CELL * self.rows * len(self.chains))
             best = self._improve(best, chain, work, attempt)
+        if recall := self.recalls.get(index):
+            remembering = recall.added_to(best.plan if best.plan.contexts else plan)
+            best = min(best, attempt(remembering), key=lambda coded: coded.size)
         # pcodec may do as well on noise, and better on a smooth curve.
         if best.plan.contexts and 8 * (best.size - 32) > min(0.8 * chain.bare_bits, 2) * self.rows:
             best = min(best, attempt(bare), key=lambda coded: coded.size)
@@ -135,7 +143,7 @@ class _VariableCoder:
     def _sample(self, rows: int) -> Sample:
         return Sample(self.variables, rows, list(self.roles.values()), not self.thorough)
 
-    def _look_again(self) -> None:
+    def _look_again(self) -> Sample:
         """Revise the costliest chains on a larger sample, which shows more of many states."""
         costly = sorted(self.chains, key=lambda index: -self.chains[index].bits)[:_SECOND_LOOKS]
         sample = self._sample(_SECOND_LOOK_ROWS)
@@ -143,6 +151,22 @@ class _VariableCoder:
         for index in costly:
             if self.chains[index].bits > 0.02:
                 self.chains[index] = sample.revise_chain(index, self.chains[index])
+        return sample
+
+    def _look_back(self, sample: Sample) -> dict[int, Recall]:
+        """Search further into the past of the costliest variables that are not measurements."""
+        bits = {index: chain.bits for index, chain in self.chains.items()}
+        least = max(_HISTORY_SHARE * sum(bits.values()), _LEAST_HISTORY_BITS / self.rows)
+        costly = [index for index in bits if least < bits[index] < _MEASUREMENT_BITS]
+        costly = sorted(costly, key=lambda index: -bits[index])[:_HISTORIES]
+        search = HistorySearch(sample, self.variables, self.roles, sum(map(bits.get, costly)))
+        recalls = {}
+        for index in costly:
+            chain = sample.extend_chain(index, self.chains[index], search.sources(index, costly))
+            self.chains[index] = chain
+            if chain.bits > least and (recall := search.recall(index, chain)):
+                recalls[index] = recall
+        return recalls
 
     def _heed_roles(self) -> None:
         """Complete the chains that a sample is too thin for: rare events, or very many states."""
@@ -161,26 +185,26 @@ class _VariableCoder:
                 thin = chain.bits > 0.3 and spread * 2**chain.bits > 1000
                 if chain.bits < 1 if rare else thin:
                     taps = list(dict.fromkeys(chain.taps + causes))
-                    hunches = 0 if rare else len(taps) - len(chain.taps)
-                    self.chains[index] = chain._replace(taps=taps, hunches=hunches)
+                    untested = 0 if rare else len(taps) - len(chain.taps)
+                    self.chains[index] = chain._replace(taps=taps, untested=untested)
 
     def _first_plan(self, bare: Plan, chain: TapChain, symbols: Array) -> Plan:
         width = bare.top.bit_length()
         # Offers take about 2^bits questions, and digits one each.
         few = chain.bits < min(4.5, 0.6 * width) or chain.bare_bits - chain.bits > 0.3 * width > 2
-        pages = 0 if width == 1 or not few else 1 if bare.transform == Transform.MATCH else 3
-        echo = 0
-        if chain.bits > 0.05 and self.rows > 256 and len(self.chains) <= MAX_ECHOES:
+        pages = 0 if width == 1 or not few else 1 if bare.transform == Transform.EXCEPTION else 3
+        lzp = 0
+        if chain.bits > 0.05 and self.rows > 256 and len(self.chains) <= MAX_LZP_VARIABLES:
             # A repeat of this many rows seldom comes by chance.
             length = max(2, math.ceil(math.log2(32 / chain.bits)))
-            echo = length if engine.count_echoes(symbols, length) > self.rows / 16 else 0
+            lzp = length if engine.count_lzp_hits(symbols, length) > self.rows / 16 else 0
         return bare._replace(
             contexts=tuple(
                 _context(chain.taps[:depth]) for depth in range(len(chain.taps), -1, -1)
             ),
             pages=pages,
-            echo=echo,
-            hasty=not self.thorough or (chain.bits < 0.02 and self.rows > 4096),
+            lzp=lzp,
+            skips_mixing=not self.thorough or (chain.bits < 0.02 and self.rows > 4096),
         )
 
     def _improve(
@@ -188,7 +212,7 @@ class _VariableCoder:
     ) -> _Coded:
         """Try changes to a plan, the likeliest first, and keep those that help."""
         changes: list[Callable[[Plan], Plan]] = [
-            lambda plan: plan._replace(echo=0),
+            lambda plan: plan._replace(lzp=0),
             lambda plan: plan._replace(pages=0 if plan.pages else 3),
             lambda plan: plan._replace(memory=1),
             *(functools.partial(_with_context, _context(taps)) for taps in reversed(chain.rivals)),
@@ -216,10 +240,10 @@ class _VariableCoder:
 
 def _repays_time(chain: TapChain, top: int) -> bool:
     """Whether contexts gain enough on a large block, where each bit takes time to model."""
-    if chain.hunches or chain.bits < 1.5:
+    if chain.untested or chain.bits < 1.5:
         return True
     if chain.bits < (7 if top < 1 << 16 else 4):
-        return chain.bits < 0.95 * chain.bare_bits
+        return chain.bits < (0.985 if top < 256 else 0.95) * chain.bare_bits
     # So many bits are a measurement, unless exact values narrow them down as states do.
     return (
         chain.saved_bits > 1.5

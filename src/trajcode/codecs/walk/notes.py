@@ -27,11 +27,11 @@ def trace_rows(ready: ReadyTable, columns: Steps, time_limit: int) -> tuple[Trac
         _pack_places(trace.breaks.steps),
         _pack_numbers(trace.breaks.nodes),
         _pack_places(trace.wrong_flags),
-        _pack_places(trace.strays),
+        _pack_places(trace.impossible),
     ]
-    if len(trace.strays):
+    if len(trace.impossible):
         roles = {role: role for role in columns}
-        notes += map(sized, encode_columns(take_rows(columns, trace.strays), roles, {}))
+        notes += map(sized, encode_columns(take_rows(columns, trace.impossible), roles, {}))
     return trace, b"".join(notes)
 
 
@@ -41,26 +41,26 @@ def decode_walk(ready: ReadyTable, codec: str, bits: Buffer, notes: Buffer, colu
     time_limit = cursor.varint(_MAX_TIME_LIMIT, "the time limit")
     jump_steps = _unpack_places(cursor, rows)
     jump_nodes = _unpack_numbers(cursor, len(jump_steps), len(ready.table.offsets) - 2)
-    wrong_flags, strays = _unpack_places(cursor, rows), _unpack_places(cursor, rows)
-    steps = rows - len(strays)
+    wrong_flags, impossible = _unpack_places(cursor, rows), _unpack_places(cursor, rows)
+    steps = rows - len(impossible)
     for places in (jump_steps, wrong_flags):
         if len(places) and places[-1] >= steps:
             raise CorruptError("the data is damaged: a note lies past the end of its walk")
     row_map, breaks = ready.row_map(columns), Breaks(jump_steps, jump_nodes, time_limit)
     words, cuts = _decode_words(ready.coder(codec), bits, steps, breaks, row_map.words)
     on_walk = (
-        {role: np.empty_like(c[:steps]) for role, c in columns.items()} if len(strays) else columns
+        {role: np.empty_like(c[:steps]) for role, c in columns.items()} if len(impossible) else columns
     )
     row_map.fill(words, cuts, on_walk)
     if len(wrong_flags) and "truncated" in columns:
         on_walk["truncated"][wrong_flags] ^= True
-    if len(strays):
+    if len(impossible):
         specs = [ColumnSpec.of(role, column) for role, column in columns.items()]
-        kept = decode_columns([cursor.sized() for _ in specs], specs, len(strays), {})
+        kept = decode_columns([cursor.sized() for _ in specs], specs, len(impossible), {})
         walked = np.ones(rows, bool)
-        walked[strays] = False
+        walked[impossible] = False
         for role, column in columns.items():
-            column[walked], column[strays] = on_walk[role], kept[role]
+            column[walked], column[impossible] = on_walk[role], kept[role]
     cursor.finish()
 
 

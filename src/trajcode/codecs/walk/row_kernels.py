@@ -106,7 +106,7 @@ def trace(
     flagged, rows = len(truncated) > 0, u64(len(words))
     mask, shift, limit = u64(state_mask), u64(table_shift), u64(time_limit if time_limit else NEVER)
     step = row = u64(0)
-    jumps = wrong_flags = strays = breaks = 0
+    jumps = wrong_flags = impossible = breaks = 0
     expected, deadline, was_truncated = u64(RESTARTS), u64(NEVER), False
     while row < rows:
         if ahead_shift < 0 and not was_truncated:
@@ -134,8 +134,8 @@ def trace(
         if link == u64(EMPTY):
             link = table[_slot_of(table, shift, word) + u64(1)]
         if link == u64(EMPTY):
-            notes[4, strays] = row - u64(1)
-            strays += 1
+            notes[4, impossible] = row - u64(1)
+            impossible += 1
             continue
         startable, follows = link & u64(STARTABLE) != 0, word & mask == expected
         fresh, timed_out, cut = startable and expected == u64(RESTARTS), step == deadline, False
@@ -149,8 +149,8 @@ def trace(
             if flagged and cut != was_truncated:
                 notes[3, wrong_flags] = step - u64(1)
                 wrong_flags += 1
-            after_stray = strays > 0 and notes[4, strays - 1] == int(row) - 2
-            if step > 0 and not after_stray and not fresh and (cut or not follows):
+            after_impossible = impossible > 0 and notes[4, impossible - 1] == int(row) - 2
+            if step > 0 and not after_impossible and not fresh and (cut or not follows):
                 breaks += 1
             fresh = cut
         walk[step] = link & u64(EDGE_MASK) | u64(FRESH * fresh | CUT * cut)
@@ -159,7 +159,7 @@ def trace(
     if was_truncated:
         notes[3, wrong_flags] = step - u64(1)
         wrong_flags += 1
-    return int(step), jumps, wrong_flags, strays, breaks
+    return int(step), jumps, wrong_flags, impossible, breaks
 
 
 @bare_kernel

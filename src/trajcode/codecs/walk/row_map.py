@@ -23,7 +23,7 @@ class Trace(NamedTuple):
     walk: Array
     breaks: Breaks
     wrong_flags: Array  # The steps at which `truncated` differs from whether a cut follows.
-    strays: Array  # The rows that have no edge. The walk skips them.
+    impossible: Array  # The rows that have no edge. The walk skips them.
     broken_links: int  # How often a row's state is not the one that the row before led to.
 
 
@@ -154,7 +154,7 @@ class RowMap:
 
     def _follow(self, words: Array, truncated: Array, time_limit: int) -> tuple[Trace, Array]:
         walk, notes = np.empty(len(words), np.uint32), np.empty((5, len(words) + 1), np.int32)
-        steps, jumps, wrong_flags, strays, broken = kernels.trace(
+        steps, jumps, wrong_flags, impossible, broken = kernels.trace(
             words, truncated, time_limit, *self._lookup, walk, notes
         )
         jump_steps, cuts, lengths = notes[:3, :jumps].astype(np.int64)
@@ -162,7 +162,7 @@ class RowMap:
             self._table.graph.source[walk[jump_steps] & EDGE_MASK] * (1 - cuts) if jumps else cuts
         )
         breaks, flags = Breaks(jump_steps, nodes, time_limit), notes[3, :wrong_flags]
-        return Trace(walk[:steps], breaks, flags, notes[4, :strays], broken), lengths
+        return Trace(walk[:steps], breaks, flags, notes[4, :impossible], broken), lengths
 
     def fill(self, words: Array, cuts: Array, columns: Steps) -> None:
         """Write into the columns the rows with these words. The step before a cut is truncated."""

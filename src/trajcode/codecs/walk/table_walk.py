@@ -68,7 +68,7 @@ class TableWalk:
     def mismatches(self) -> Mismatches:
         traces = [traced.trace for traced in self._all_traced]
         return Mismatches(
-            sum([len(trace.strays) for trace in traces]),
+            sum([len(trace.impossible) for trace in traces]),
             sum([trace.broken_links for trace in traces]),
         )
 

@@ -1,0 +1,147 @@
+"""Finding out whether the last rows, taken together, predict a variable, or long repeats do."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from trajcode.codecs.learned import estimates
+from trajcode.codecs.learned.context_search import Sample, TapChain
+from trajcode.codecs.learned.plans import (
+    MAX_CONTEXTS,
+    MAX_HISTORY_TAPS,
+    MAX_LAG,
+    Context,
+    Plan,
+    RowHistory,
+    Tap,
+)
+from trajcode.columns import Array
+
+# Every choice of taps is tried at a few orders, and the best at all.
+_FEW_ORDERS = (1, 2, 4, 8, 16)
+_ORDERS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32)
+_MOST_ORDERS = 4
+# A history makes coding several times slower, so it must save this share, and this many nats.
+_LEAST_GAIN, _LEAST_NATS = 0.015, 20
+# A repeat is a run that carries so many bits and has come before. This share of a block is enough.
+_REPEAT_BITS, _REPEATED_SHARE = 56, 0.02
+_ANCHOR_MASK = 15
+_MULTIPLIER = 0x2545F491
+
+
+class Recall(NamedTuple):
+    """A history, and how a plan should read it."""
+
+    taps: Context
+    orders: list[int]
+    match_order: int
+    #: Whether the contexts that read it also have the taps of the plan's first.
+    refines: bool = False
+
+    def added_to(self, plan: Plan) -> Plan:
+        kept = plan.contexts[: MAX_CONTEXTS - len(self.orders) - 1]
+        added = [kept[0] if self.refines else ()] * len(self.orders)
+        return plan._replace(
+            contexts=(*kept, *added, ()),
+            history=RowHistory(self.taps, (*[0] * len(kept), *self.orders, 0), self.match_order),
+            # The digits of a small symbol share one line of the table, and offers take one each.
+            pages=plan.pages if plan.top >= 16 else 0,
+            lzp=0,
+            skips_mixing=False,
+        )
+
+
+class HistorySearch:
+    """`row_bits` is what a row of the discrete variables costs with no history."""
+
+    def __init__(
+        self, sample: Sample, variables: Sequence[Array], roles: Mapping[str, int], row_bits: float
+    ) -> None:
+        self._sample, self._variables, self._row_bits = sample, variables, row_bits
+        varying = [index for index, span in enumerate(sample.spans) if span]
+        self._acts = [roles[r] for r in ("action", "reward") if roles.get(r) in varying]
+        self._steps = self._acts + [roles[r] for r in ("state",) if roles.get(r) in varying]
+        self._all = varying if len(varying) <= MAX_HISTORY_TAPS else []
+        self._repeating: dict[frozenset[int], bool] = {}
+
+    def sources(self, variable: int, costly: Sequence[int]) -> list[int]:
+        """The variables whose distant past may bear on this one."""
+        return list(dict.fromkeys([variable, *self._steps, *costly]))[:4]
+
+    def recall(self, variable: int, chain: TapChain) -> Recall | None:
+        sample = self._sample
+        symbols = sample.symbols(variable, chain.transform)
+        keys, chances = sample.follow(chain.taps, symbols)
+        contexts = {False: np.zeros_like(keys), True: keys}
+        trials = []
+        for taps, refines in self._choices(variable, bool(chain.taps)):
+            windows = _windows(_joined([sample.read(tap) for tap in taps]), _FEW_ORDERS)
+            cost = sample.rate(windows, symbols, contexts[refines], chances)[:, 0].min()
+            trials.append((cost, taps, refines))
+        cost, taps, refines = min(trials)
+        # A match of this many rows seldom comes by chance.
+        match_bits = math.log2(len(self._variables[0])) + 2
+        row_bits = self._row_bits if len(taps) > 1 else chain.bits
+        if cost < sample.cost(chances) * (1 - _LEAST_GAIN) - _LEAST_NATS:
+            orders = self._orders(taps, symbols, contexts[refines], chances)
+            return Recall(taps, orders, _rows_for(match_bits, row_bits), refines)
+        members = self._steps or self._all
+        if self._repeats(frozenset([variable, *members])):
+            return Recall(_since_last(variable, members), [], _rows_for(match_bits, self._row_bits))
+        return None
+
+    def _choices(self, variable: int, has_taps: bool) -> list[tuple[Context, bool]]:
+        """A history may be of the variable alone, of what the agent did and got, or of more."""
+        narrow = [_since_last(variable, members) for members in ([], self._acts)]
+        wide = [_since_last(variable, members) for members in (self._steps, self._all)]
+        choices = [(taps, False) for taps in narrow + wide]
+        return list(dict.fromkeys(choices + [(taps, has_taps) for taps in narrow]))
+
+    def _orders(self, taps: Context, symbols: Array, keys: Array, chances: Array) -> list[int]:
+        """The orders that add most to those below them."""
+        sample, gains = self._sample, {}
+        windows = _windows(_joined([sample.read(tap) for tap in taps]), _ORDERS)
+        for order, window in zip(_ORDERS, windows, strict=True):
+            [(cost, prior)] = sample.rate(window[None], symbols, keys, chances)
+            if (gain := sample.cost(chances) - cost) > 0:
+                gains[order] = gain
+                estimates.add_tap(window, symbols, keys.copy(), chances, prior, sample.counts)
+        # The highest has gained little on a sample, and will gain more on the block.
+        ranked = sorted(gains, key=lambda order: (order < max(gains), -gains[order]))
+        return sorted(ranked[:_MOST_ORDERS])
+
+    def _repeats(self, members: frozenset[int]) -> bool:
+        """Whether much of the block repeats earlier rows, which a sample would seldom show."""
+        if members not in self._repeating:
+            values = _joined([self._variables[index] for index in sorted(members)])
+            [windows] = _windows(values, [math.ceil(_REPEAT_BITS / self._row_bits)])
+            anchors = np.sort(windows[windows & _ANCHOR_MASK == 0])
+            repeated = np.count_nonzero(anchors[1:] == anchors[:-1])
+            self._repeating[members] = repeated > _REPEATED_SHARE * len(anchors) + 1
+        return self._repeating[members]
+
+
+def _since_last(variable: int, members: Sequence[int]) -> Context:
+    """The latest value of each member, and of the variable itself, when the variable is coded."""
+    return tuple(Tap(other, int(other >= variable)) for other in sorted({variable, *members}))
+
+
+def _joined(lines: Sequence[Array]) -> Array:
+    joined = lines[0].astype(np.int32)
+    for line in lines[1:]:
+        joined *= _MULTIPLIER
+        joined += line
+    return joined
+
+
+def _windows(values: Array, orders: Sequence[int]) -> Array:
+    windows = np.empty((len(orders), len(values)), np.int32)
+    for order, line in zip(orders, windows, strict=True):
+        estimates.hash_windows(values, order, line)
+    return windows
+
+
+def _rows_for(bits: float, row_bits: float) -> int:
+    return min(math.ceil(bits / row_bits), MAX_LAG)
