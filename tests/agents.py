@@ -113,9 +113,20 @@ def a_replay_buffer(count, rng):
     return {name: column.reshape(-1, 100)[drawn].ravel() for name, column in steps.items()}
 
 
+def a_reward_on_a_schedule(count, rng):
+    return ring(np.zeros(count, int), (np.arange(count) % 150 == 0).astype(int))
+
+
+def many_states_of_order_two(count, rng):
+    table, states = rng.integers(60, size=(60, 60, 2)).tolist(), [0, 1]
+    for side in rng.integers(2, size=count - 2).tolist():
+        states.append(table[states[-1]][states[-2]][side])
+    return {"state": np.array(states)}
+
+
 WITH_MEMORY = (
     *(win_stay_lose_shift, sticky_actions, repeated_actions, replayed_episodes, a_script),
     *(a_script_with_slips, options, delayed_rewards, long_delayed_rewards, a_lock),
     *(a_habit_of_order_eight, memory_from_halfway, a_script_at_the_end, a_run_logged_twice),
-    a_replay_buffer,
+    *(a_replay_buffer, a_reward_on_a_schedule, many_states_of_order_two),
 )

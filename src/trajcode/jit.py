@@ -1,7 +1,6 @@
 """How kernels are compiled.
 
-numba's cache misses a change to a callee in another file, so a kernel calls only functions of its
-own file and the three hints defined here.
+A kernel may call `inline` helpers of other files, since its cache is keyed on all that it imports.
 Importing this module imports numba, which is slow: keep it off the path of `info`.
 """
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy import uint64 as u64
 
 from trajcode.coders.canonical import canonical_code
-from trajcode.coders.symbols import not_a_walk, walk_symbols
-from trajcode.coders.walks import CUT, FRESH, START, Breaks, WalkGraph
+from trajcode.coders.symbols import break_at, not_a_walk, walk_symbols
+from trajcode.coders.walks import FRESH, START, Breaks, WalkGraph
 from trajcode.columns import Array
 from trajcode.errors import LimitError
 from trajcode.jit import inline, kernel
@@ -147,12 +147,9 @@ def _decode(words: Array, breaks: Breaks, roots: Array, tables: Array, walk: Arr
     window, position, stale = u64(0), u64(0), u64(0)
     entry, deadline, jump = roots[START], -1, 0
     for step in range(len(walk)):
-        flags = 0
-        if step == deadline:
-            entry, flags = roots[START], CUT
-        if jump < len(breaks.steps) and step == breaks.steps[jump]:
-            entry, flags = roots[breaks.nodes[jump]], CUT if breaks.nodes[jump] == START else 0
-            jump += 1
+        node, flags, jump = break_at(breaks, step, deadline, jump)
+        if node >= 0:
+            entry = roots[node]
         if _place(entry) == _START_PLACE:
             entry, window, position, stale = _read(entry, tables, words, window, position, stale)
             flags, deadline = flags | FRESH, step + breaks.time_limit

@@ -13,9 +13,8 @@ from numpy import uint64 as u64
 
 from trajcode import sparse
 from trajcode.coders.range_coder import finish, put, refill
-from trajcode.coders.symbols import not_a_walk, walk_symbols
+from trajcode.coders.symbols import break_at, not_a_walk, walk_symbols
 from trajcode.coders.walks import (
-    CUT,
     FRESH,
     PRECISION,
     START,
@@ -215,11 +214,9 @@ def _decode(
     node, step, flags, deadline, jump = u64(START), 0, 0, -1, 0
     # Each turn reads one edge, so a step that begins an episode takes two.
     while step < len(walk):
-        if step == deadline and not flags:
-            node, flags = u64(START), CUT
-        if jump < len(breaks.steps) and step == breaks.steps[jump]:
-            node, flags = u64(breaks.nodes[jump]), CUT if breaks.nodes[jump] == START else 0
-            jump, deadline = jump + 1, -1 if step == deadline else deadline
+        if not flags:
+            sent_to, flags, jump = break_at(breaks, step, deadline, jump)
+            node = node if sent_to < 0 else u64(sent_to)
         action = u64(nodes[node, _FAVOURITE])
         if nodes[node, _SIZE] > 1:
             mixture, favourite = _mix(nodes, node, epsilon), action

@@ -25,6 +25,7 @@ _ORDERS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32)
 _MOST_ORDERS = 4
 # A history makes coding several times slower, so it must save this share, and this many nats.
 _LEAST_GAIN, _LEAST_NATS = 0.015, 20
+_LEAST_ORDER_GAIN = 0.003
 # A repeat is a run that carries so many bits and has come before. This share of a block is enough.
 _REPEAT_BITS, _REPEATED_SHARE = 56, 0.02
 _ANCHOR_MASK = 15
@@ -35,19 +36,24 @@ class Recall(NamedTuple):
     """A history, and how a plan should read it."""
 
     taps: Context
-    orders: list[int]
+    orders: list[int]  # The most useful first.
     match_order: int
     #: Whether the contexts that read it also have the taps of the plan's first.
     refines: bool = False
 
     def added_to(self, plan: Plan) -> Plan:
-        kept = plan.contexts[: MAX_CONTEXTS - len(self.orders) - 1]
-        added = [kept[0] if self.refines else ()] * len(self.orders)
+        kept = [(context, 0) for context in plan.contexts[: MAX_CONTEXTS - len(self.orders) - 1]]
+        added = [(plan.contexts[0] if self.refines else (), order) for order in self.orders]
+        # The digits of a small symbol share one line of the table, and offers take one each.
+        pages, pairs = plan.pages if plan.top >= 16 else 0, kept + added
+        if plan.top >= 16 and not plan.pages and added:
+            # Where the plan's own contexts leave too many symbols to offer, the history leads.
+            pages, pairs = 3, added + kept
+        contexts, orders = zip(*pairs, ((), 0), strict=True)
         return plan._replace(
-            contexts=(*kept, *added, ()),
-            history=RowHistory(self.taps, (*[0] * len(kept), *self.orders, 0), self.match_order),
-            # The digits of a small symbol share one line of the table, and offers take one each.
-            pages=plan.pages if plan.top >= 16 else 0,
+            contexts=contexts,
+            history=RowHistory(self.taps, orders, self.match_order),
+            pages=pages,
             lzp=0,
             skips_mixing=False,
         )
@@ -105,12 +111,13 @@ class HistorySearch:
         windows = _windows(_joined([sample.read(tap) for tap in taps]), _ORDERS)
         for order, window in zip(_ORDERS, windows, strict=True):
             [(cost, prior)] = sample.rate(window[None], symbols, keys, chances)
-            if (gain := sample.cost(chances) - cost) > 0:
+            if (gain := sample.cost(chances) - cost) > _LEAST_ORDER_GAIN * cost:
                 gains[order] = gain
                 estimates.add_tap(window, symbols, keys.copy(), chances, prior, sample.counts)
+        ranked = sorted(gains, key=lambda order: -gains[order])
         # The highest has gained little on a sample, and will gain more on the block.
-        ranked = sorted(gains, key=lambda order: (order < max(gains), -gains[order]))
-        return sorted(ranked[:_MOST_ORDERS])
+        ranked.insert(_MOST_ORDERS - 1, max(gains, default=1))
+        return list(dict.fromkeys(ranked))[:_MOST_ORDERS]
 
     def _repeats(self, members: frozenset[int]) -> bool:
         """Whether much of the block repeats earlier rows, which a sample would seldom show."""

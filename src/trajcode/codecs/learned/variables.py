@@ -36,7 +36,7 @@ _SAMPLE_ROWS = 1 << 13
 _SECOND_LOOK_ROWS = 1 << 16
 _SECOND_LOOKS = 8
 _SECOND_LOOK_VARIABLES = 64
-_MAX_TABLE_BITS = 20
+_MAX_TABLE_BITS, _MAX_HISTORY_TABLE_BITS = 20, 22
 # So many variables may get a history, if each costs this share of the block and this many bits.
 _HISTORIES, _HISTORY_SHARE, _LEAST_HISTORY_BITS, _LEAST_HISTORY_ROWS = 4, 0.02, 400, 256
 _MEASUREMENT_BITS = 10
@@ -112,10 +112,11 @@ class _VariableCoder:
         bare = self.guesses[index]._replace(transform=chain.transform, low=low, top=top)
         share = chain.bits / self.total_bits
         lines = int((share + 1 / len(self.chains)) * MAX_TABLE_LINES / 3)
-        table_bits = min(max(lines.bit_length() - 1, MIN_TABLE_BITS), _MAX_TABLE_BITS)
+        table_bits = max(lines.bit_length() - 1, MIN_TABLE_BITS)
 
         def attempt(plan: Plan) -> _Coded:
-            plan, stream = engine.encode_symbols(plan, symbols, view, table_bits)
+            most = _MAX_HISTORY_TABLE_BITS if plan.history else _MAX_TABLE_BITS
+            plan, stream = engine.encode_symbols(plan, symbols, view, min(table_bits, most))
             return _Coded(len(write_plan(plan, index)) + len(stream), plan, stream)
 
         if top == 0:

@@ -14,13 +14,15 @@ from trajcode.columns import Array, Steps
 
 _LEAST_SAMPLE, _MOST_SAMPLE, _SAMPLE_SHARE, _RUNS = 1 << 15, 1 << 17, 32, 32
 # The contexts tried: so many whole rows before a step, and one earlier action and reward.
-_ORDERS = np.array([(1, 1 + order) for order in (0, 1, 2, 4, 7, 12)])
+_ORDERS = np.array([(1, 1 + order) for order in (0, 1, 2, 4, 7, 12, 64)])
 _LAGS = np.array([(lag, lag + 1) for lag in range(1, 17)])
 # There are few actions and rewards, so a part of the sample fills those contexts.
 _LAG_STRIDE = 5
 # A right guess counts for more the less likely it was, but for no more than this.
 _MOST_WEIGHT = 8
 _STANDARD_DEVIATIONS = 4.5
+# A log that says less has events so rare that a sample cannot show whether they follow a pattern.
+_LEAST_BITS = 0.2
 # The share of a log that may recur by chance. It is the larger, the less a step says.
 _TERSE_BITS, _TERSE_RECURRENCE, _RECURRENCE = 3, 0.05, 0.005
 
@@ -40,6 +42,8 @@ class StepSample:
 
     def shows_memory(self, bits_a_step: float = np.inf) -> bool:
         """`bits_a_step` is what a walk would cost, if that is known."""
+        if bits_a_step < _LEAST_BITS:
+            return True
         recurrence = _TERSE_RECURRENCE if bits_a_step < _TERSE_BITS else _RECURRENCE
         return self._surprise() > _STANDARD_DEVIATIONS or self._recurring_share() > recurrence
 
@@ -80,7 +84,9 @@ class StepSample:
         actions = unsigned(self._columns.get("action", states))
         anchors = np.empty(4 * len(states) >> kernels.ANCHOR_BITS, np.uint64)
         found = kernels.find_anchors(states, actions, anchors)
-        return 1 - len(_numbered(anchors[:found])[1]) / found if found else 0
+        if found < len(anchors) // 16:  # So few runs differ that hardly any was chosen.
+            return 1
+        return 1 - len(_numbered(anchors[:found])[1]) / found
 
 
 def _numbered(hashes: Array) -> tuple[Array, Array]:
