@@ -5,7 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from trajcode.codecs.frames import camera_kernels as kernels
-from trajcode.codecs.frames.camera_kernels import BORDER, CHANCE_BITS, TAPS, TOKENS, WEIGHT_BITS
+from trajcode.codecs.frames.camera_kernels import (
+    BORDER,
+    CHANCE_BITS,
+    TABLES,
+    TAPS,
+    TOKENS,
+    WEIGHT_BITS,
+)
 from trajcode.codecs.frames.raster import Raster
 from trajcode.columns import Array
 from trajcode.errors import expect
@@ -33,10 +40,10 @@ class _Coder(NamedTuple):
 
 def encode_page(frames: Array, references: Array, raster: Raster) -> bytes:
     weights = np.stack([_fit(frames, references, raster, c) for c in range(raster.channels)])
-    words, counts = np.empty(frames.size, np.uint32), np.zeros(TOKENS * TOKENS, np.int64)
+    words, counts = np.empty(frames.size, np.uint32), np.zeros(TABLES * TOKENS, np.int64)
     coder = _Coder(False, np.zeros(3, np.int64), words, counts, np.empty(0, np.uint8))
     _code(coder, frames, references, weights, raster)
-    chances = _rounded(counts.reshape(TOKENS, TOKENS))
+    chances = _rounded(counts.reshape(TABLES, TOKENS))
     state, first = kernels.write_misses(words, _shares(chances))
     tables = [sized(pack_array(table.astype(_SHORT))) for table in (weights, chances)]
     return b"".join([*tables, state.to_bytes(8, "little"), words[first:].astype("<u4").tobytes()])
@@ -45,19 +52,19 @@ def encode_page(frames: Array, references: Array, raster: Raster) -> bytes:
 def decode_page(data: Buffer, references: Array, raster: Raster, out: Array) -> None:
     cursor = Cursor(data)
     weights = unpack_array(cursor.sized(), _SHORT, (raster.channels, 2, TAPS))
-    chances = unpack_array(cursor.sized(), _SHORT, (TOKENS, TOKENS)).astype(np.int64)
+    chances = unpack_array(cursor.sized(), _SHORT, (TABLES, TOKENS)).astype(np.int64)
     sound = chances.min() >= 0 and (chances.sum(axis=1) == 1 << CHANCE_BITS).all()
     state = int.from_bytes(cursor.take(8), "little", signed=True)
     expect(sound and cursor.remaining % 4 == 0, "a page of camera frames is malformed")
     words = np.frombuffer(cursor.rest(), "<u4").astype(np.uint32)
-    tokens = np.repeat(np.tile(np.arange(TOKENS, dtype=np.uint8), TOKENS), chances.reshape(-1))
+    tokens = np.repeat(np.tile(np.arange(TOKENS, dtype=np.uint8), TABLES), chances.reshape(-1))
     coder = _Coder(True, np.array([state, 0, 0]), words, _shares(chances), tokens)
     _code(coder, out, references, weights, raster)
 
 
 def _code(coder: _Coder, frames: Array, references: Array, weights: Array, raster: Raster) -> None:
     size = (raster.height + 2 * BORDER) * (raster.width + 2 * BORDER)
-    planes, work = np.zeros((2, raster.channels, size), np.int32), np.zeros((5, size), np.int32)
+    planes, work = np.zeros((2, raster.channels, size), np.int32), np.zeros((6, size), np.int32)
     kernels.code_frames(coder, frames, references, planes, work, weights.astype(np.int32), raster)
 
 
@@ -91,8 +98,12 @@ def _fit(frames: Array, references: Array, raster: Raster, channel: int) -> Arra
     samples, weights = frames.reshape(-1), np.zeros((2, TAPS), np.int64)
     used = np.flatnonzero(_TAPS[:, 1] <= channel)
     taps = samples.take(starts[_TAPS[used, 0]] + offsets[used, None], mode="clip")
+    wanted = samples.take(starts[0], mode="clip")
+    if raster.depth == kernels.HOLED_DEPTH:
+        whole = taps.all(axis=0) & (wanted > 0)
+        taps, wanted = taps[:, whole], wanted[whole]
     west = taps[_WEST].astype(np.float64)
-    taps, wanted = taps - west, samples.take(starts[0], mode="clip") - west
+    taps, wanted = taps - west, wanted - west
     for kind in range(2):
         chosen = _TAPS[used, 0] <= kind
         weights[kind, used[chosen]] = _least_misses(taps[chosen], wanted)
@@ -111,5 +122,5 @@ def _least_misses(taps: Array, wanted: Array) -> Array:
         )
         weights = np.rint(weights * (1 << WEIGHT_BITS))
         misses = np.abs(wanted - weights @ taps / (1 << WEIGHT_BITS))
-        trust = np.ceil(16 / np.sqrt(1 + misses * 4 / (misses.mean() + 1e-9)))
+        trust = np.ceil(16 / np.sqrt(1 + misses * 4 / (misses.sum() + 1) * len(misses)))
     return weights

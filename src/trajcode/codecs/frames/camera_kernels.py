@@ -23,15 +23,18 @@ OTHER_PLANES = ((0, 1), (0, 2), (1, 0), (1, 1))
 TAPS = 46
 WEIGHT_BITS = 12
 CHANCE_BITS = 12
-#: The number of tokens, and also that of tables.
-TOKENS = 64
+TABLES, TOKENS = 64, 65
 #: An rANS state is at least this, and below 2^63.
 LEAST_STATE = 1 << 31
+#: Only frames of this depth have holes: samples of 0, where a depth camera saw nothing.
+HOLED_DEPTH = 16
 
 # The first 16 tokens stand for themselves. Then each power of two is cut into four.
-EXTRA_BITS = np.maximum(np.arange(TOKENS) // 4 - 2, 0) * (np.arange(TOKENS) >= 16)
-_FIRST_VALUES = np.cumsum(1 << EXTRA_BITS) - (1 << EXTRA_BITS)
-_TOKEN_OF = np.repeat(np.arange(TOKENS, dtype=np.uint8), 1 << EXTRA_BITS)
+_EXTRA_BITS = np.array([0] * 16 + [token // 4 - 2 for token in range(16, 64)] + [0])
+_FIRST_VALUES = np.cumsum(1 << _EXTRA_BITS) - (1 << _EXTRA_BITS)
+_TOKEN_OF = np.repeat(np.arange(TOKENS, dtype=np.uint8), 1 << _EXTRA_BITS)
+_HOLE = 1 << 16  # The miss that stands for a hole.
+_LAST_SIZE_TABLE = 60  # The tables after it are for samples beside holes.
 
 
 @inline
@@ -77,6 +80,7 @@ def _code_row(
 ) -> None:
     """Note the misses of a row in `coder.words`, or read them from there and make the row."""
     alone, helped, sizes, earlier_sizes, leads = work[0], work[1], work[2], work[3], work[4]
+    holes, has_holes = work[5], raster.depth == HOLED_DEPTH
     span, most = raster.width + 2 * BORDER, (1 << raster.depth) - 1
     state, position = coder.registers[0], coder.registers[1]
     west = far_west = np.int64(plane[start - 1])
@@ -92,7 +96,9 @@ def _code_row(
         sign = 1 - (fine >> WEIGHT_BITS - 2 & 2)  # The side of the guess that is likelier.
         nearby = sizes[_at(up - 1)] + sizes[_at(up)] + sizes[_at(up + 1)] + sizes[_at(up - span)]
         nearby += sizes[_at(up)] + sizes[_at(up + 2)] + far_size + 2 * (size + earlier_sizes[here])
-        table = np.int64(_TOKEN_OF[_at(min(nearby >> 1, 65535))])
+        table = min(_TOKEN_OF[_at(min(nearby >> 1, 65535))], _LAST_SIZE_TABLE)
+        if has_holes and (holes[_at(start + x - 1)] or holes[_at(up)]):
+            table = _LAST_SIZE_TABLE + holes[_at(start + x - 1)] + 2 * holes[_at(up)]
         if coder.decoding:
             slot = state & (1 << CHANCE_BITS) - 1
             token = coder.tokens[_at(table << CHANCE_BITS | slot)]
@@ -101,16 +107,20 @@ def _code_row(
             state, position = _refilled(state, position, coder.words)
             miss = np.int64(token)
             if token >= 16:
-                miss = _FIRST_VALUES[token] + (state & (1 << EXTRA_BITS[token]) - 1)
-                state, position = _refilled(state >> EXTRA_BITS[token], position, coder.words)
+                miss = _FIRST_VALUES[token] + (state & (1 << _EXTRA_BITS[token]) - 1)
+                state, position = _refilled(state >> _EXTRA_BITS[token], position, coder.words)
             value = guess - sign * (miss >> 1 ^ -(miss & 1)) & most
-            plane[here] = value
         else:
             value = np.int64(plane[here])
             error = (sign * (guess - value) + (most + 1 >> 1) & most) - (most + 1 >> 1)
-            miss = error << 1 ^ error >> 63
-            coder.words[_at(done + x)] = table << 16 | miss
+            miss = _HOLE if has_holes and value == 0 else error << 1 ^ error >> 63
+            coder.words[_at(done + x)] = table << 17 | miss
             coder.shares[_at(table * TOKENS + _TOKEN_OF[_at(miss)])] += 1
+        if has_holes:
+            holes[here] = miss == _HOLE
+            if miss == _HOLE:  # Its neighbours are predicted as if it had been guessed.
+                value, miss = guess, size
+        plane[here] = value
         exact = value << WEIGHT_BITS
         own_lead = abs(exact - first) - abs(exact - second) >> WEIGHT_BITS - 2
         leads[here], sizes[here] = own_lead, miss
@@ -138,10 +148,8 @@ def _code_plane(
         plane[k] = past[BORDER * span + k % span]
     for y in range(raster.height):
         start = (y + BORDER) * span + BORDER
-        first, step = (
-            y * raster.width * raster.pixel_step + channel * raster.channel_step,
-            raster.pixel_step,
-        )
+        end, step = start + raster.width, raster.pixel_step
+        first = y * raster.width * step + channel * raster.channel_step
         plane[start - 2] = plane[start - 1] = plane[start - span]
         for kind in range(2):
             _add_rows_above(work[kind], plane, weights[kind], start, span)
@@ -151,10 +159,8 @@ def _code_plane(
         _code_row(coder, plane, work, weights, start, raster, done + y * raster.width)
         if coder.decoding:
             for x in range(raster.width):
-                frame[_at(first + x * step)] = plane[_at(start + x)]
-        plane[start + raster.width] = plane[start + raster.width + 1] = plane[
-            start + raster.width - 1
-        ]
+                frame[_at(first + x * step)] = plane[_at(start + x)] * (1 - work[5, _at(start + x)])
+        plane[end] = plane[end + 1] = plane[end - 1]
     for k in range((BORDER + raster.height) * span, len(plane)):
         plane[k] = plane[k - span]
     coder.registers[2] = done + raster.height * raster.width
@@ -162,17 +168,19 @@ def _code_plane(
 
 @inline
 def _load_plane(plane: Array, frame: Array, channel: int, raster: Any) -> None:
-    """Put a reference's channel in a plane, with the nearest samples as its border."""
+    """Put a reference's channel in a plane, with the nearest samples in its border and holes."""
     span, step = raster.width + 2 * BORDER, raster.pixel_step
     for y in range(raster.height + 2 * BORDER):
         row = min(max(y - BORDER, 0), raster.height - 1)
         first, start = row * raster.width * step + channel * raster.channel_step, y * span + BORDER
+        end = start + raster.width
         for x in range(raster.width):
             plane[_at(start + x)] = frame[_at(first + x * step)]
+        if raster.depth == HOLED_DEPTH:
+            for x in range(start + 1, end):
+                plane[_at(x)] = plane[_at(x)] or plane[_at(x - 1)]
         plane[start - 2] = plane[start - 1] = plane[start]
-        plane[start + raster.width] = plane[start + raster.width + 1] = plane[
-            start + raster.width - 1
-        ]
+        plane[end] = plane[end + 1] = plane[end - 1]
 
 
 @bare_kernel
@@ -199,13 +207,13 @@ def write_misses(words: Array, shares: Array) -> tuple[int, int]:
     """Replace the noted misses, from the end, by their code. Gives the state and the first word."""
     state, position = LEAST_STATE, len(words)
     for k in range(len(words) - 1, -1, -1):
-        table, miss = words[_at(k)] >> 16, words[_at(k)] & 65535
+        table, miss = words[_at(k)] >> 17, words[_at(k)] & (1 << 17) - 1
         token = _TOKEN_OF[_at(miss)]
         if token >= 16:
-            if state >> 63 - EXTRA_BITS[token]:
+            if state >> 63 - _EXTRA_BITS[token]:
                 position -= 1
                 words[_at(position)], state = state, state >> 32
-            state = state << EXTRA_BITS[token] | miss - _FIRST_VALUES[token]
+            state = state << _EXTRA_BITS[token] | miss - _FIRST_VALUES[token]
         share = shares[_at(table * TOKENS + token)]
         if state >> 63 - CHANCE_BITS >= share >> 16:
             position -= 1

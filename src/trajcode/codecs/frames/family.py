@@ -33,7 +33,7 @@ def encode_family(columns: Sequence[Frames], actions: Array, fast: bool, threads
         _raster(stack, frames.itemsize),
     )
     if fast:
-        pages = methods.zstd_pages(frames, threads)
+        pages = methods.fast_pages(frames, threads)
     else:
         lags = order.find_lags(codes, frames)
         pages = methods.smallest_pages(frames, order.references(codes, lags), raster, threads)

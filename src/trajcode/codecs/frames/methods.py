@@ -18,7 +18,8 @@ ZSTD, DRAWN, CAMERA = 0, 1, 2
 #: The most bits that a drawn pixel can have.
 _PIXEL_BITS = 32
 
-_ZSTD_PAGE_BYTES, _ZSTD_LEVEL, _QUICK_ZSTD_LEVEL = 1 << 17, 7, 3
+_FAST_PAGE_BYTES, _ZSTD_PAGE_BYTES = 1 << 17, 1 << 25
+_ZSTD_LEVEL, _QUICK_ZSTD_LEVEL = 7, 3
 _CAMERA_PAGE_SAMPLES, _LEAST_CAMERA_PAGE = 1 << 22, 8
 # Between these shares of pixels that equal a neighbour, both predictive methods are tried.
 _SURELY_CAMERA, _SURELY_DRAWN = 0.35, 0.85
@@ -40,19 +41,20 @@ class Pages(NamedTuple):
         return b"".join([head, *map(sized, self.coded)])
 
 
-def zstd_pages(frames: Array, threads: int) -> Pages:
+def fast_pages(frames: Array, threads: int) -> Pages:
     """Small pages, with frames from all over as their dictionary."""
-    length = max(_ZSTD_PAGE_BYTES // frames[0].nbytes, 1)
+    length = max(_FAST_PAGE_BYTES // frames[0].nbytes, 1)
     spread = frames[len(frames) // (2 * length) :: -(-len(frames) // length)].tobytes()
     dictionary = pack_bytes(spread, _ZSTD_LEVEL)
     # On camera frames a dictionary does not pay, and high levels are slow for nothing.
     if len(frames) <= length or 2 * len(dictionary) > len(spread):
-        level, spread, dictionary = _QUICK_ZSTD_LEVEL, b"", b""
-    else:
-        level = _ZSTD_LEVEL
+        return _zstd_pages(frames, length, _QUICK_ZSTD_LEVEL, b"", threads)
+    return _zstd_pages(frames, length, _ZSTD_LEVEL, dictionary, threads)
 
+
+def _zstd_pages(frames: Array, length: int, level: int, dictionary: bytes, threads: int) -> Pages:
     def encode(starts: range) -> list[bytes]:
-        compressor = zstandard.ZstdCompressor(level, _zstd_dictionary(spread))
+        compressor = zstandard.ZstdCompressor(level, _zstd_dictionary(dictionary))
         pages = [frames[start : start + length] for start in starts]
         return [compressor.compress(page.data) + checksum([page]) for page in pages]
 
@@ -78,7 +80,7 @@ def smallest_pages(frames: Array, references: Array, raster: Raster, threads: in
     rival = len(pack_bytes(trial.data.cast("B"), _QUICK_ZSTD_LEVEL)) * len(frames) / len(trial)
     if all(pages.coded) and pages.size < _TRIAL_DISCOUNT * rival:
         return pages
-    plain = zstd_pages(frames, threads)
+    plain = _zstd_pages(frames, -(-_ZSTD_PAGE_BYTES // raster.nbytes), _ZSTD_LEVEL, b"", threads)
     return pages if all(pages.coded) and pages.size < plain.size else plain
 
 
@@ -134,7 +136,7 @@ def page_decoder(
         fits = method == CAMERA or raster.channels * raster.depth <= _PIXEL_BITS
         expect(fits, "its drawn frames have too many bits in a pixel")
         return drawn.decode_page if method == DRAWN else camera.decode_page
-    decompressor = zstandard.ZstdDecompressor(_zstd_dictionary(unpack_bytes(dictionary)))
+    decompressor = zstandard.ZstdDecompressor(_zstd_dictionary(dictionary))
 
     def decode(data: Buffer, _references: Array, _raster: Raster, out: Array) -> None:
         try:
@@ -146,6 +148,6 @@ def page_decoder(
     return decode
 
 
-def _zstd_dictionary(content: bytes) -> zstandard.ZstdCompressionDict | None:
-    raw = zstandard.DICT_TYPE_RAWCONTENT
+def _zstd_dictionary(packed: Buffer) -> zstandard.ZstdCompressionDict | None:
+    content, raw = unpack_bytes(packed), zstandard.DICT_TYPE_RAWCONTENT
     return zstandard.ZstdCompressionDict(content, raw) if content else None
