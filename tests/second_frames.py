@@ -280,8 +280,8 @@ def _pixel(answers, guesses, y, x, now, then, channels, depth):
     wide = key(close, now[y, x - 2], now[y - 2, x], now[y - 1, x + 1], nw)
     full, spot = key(wide, p, pw, pn, then[y, x + 1], then[y + 1, x]), key(2, y + 2, x + 2, same)
     keys = full, wide, key(close, p), spot
-    options, tried = [*map(guesses.recall, keys), (p, 1), (w, 1), (n, 1)], 0
-    for rank, v, sureness in _fresh(options, 0):
+    options = [*map(guesses.recall, keys), (p, 1), (w, 1), (n, 1)]
+    for tried, (rank, v, sureness) in enumerate(_fresh(options, 0)):
         like, again = same + 4 * (v == p) + 8 * (v == w) + 16 * (v == n), int(tried > 0)
         if rank == 0:
             if answers.plain((8 * like + sureness) * 8):
@@ -296,7 +296,6 @@ def _pixel(answers, guesses, y, x, now, then, channels, depth):
             stir(spot, 2 * v + again),
         ):
             break
-        tried += 1
     else:
         wrong = next((value for value, sureness in options[1:3] if sureness), p)
         v = _spelled(answers, (w, n, nw, p, pw, pn), wrong, channels, depth)

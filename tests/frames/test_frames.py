@@ -64,7 +64,7 @@ def test_frames_cost_the_same_however_they_are_held(frames, steps):
 
 
 def test_both_kinds_of_frame_beat_a_general_compressor():
-    for frames, share in (COLOUR, 0.7), (PHOTOGRAPHS, 0.6):
+    for frames, share in (COLOUR, 0.7), (PHOTOGRAPHS, 0.75):
         assert size_of({"state": frames}) < share * len(zstandard.compress(frames.tobytes(), 19))
 
 

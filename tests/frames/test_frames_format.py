@@ -7,6 +7,7 @@ from golden import frames_inputs
 from second_frames import decode_frames
 
 import trajcode as tc
+from trajcode.codecs.frames import methods
 from trajcode.codecs.registry import codec_named
 from trajcode.columns import same_steps
 from trajcode.container.catalog import Catalog
@@ -34,17 +35,19 @@ def frames_group(data):
 
 
 def methods_of(payload):
-    cursor, methods = Cursor(payload), []
+    cursor, found = Cursor(payload), []
     while cursor.remaining:
         for _ in range(cursor.varint()):
             cursor.varint()
         body = Cursor(cursor.sized())
-        methods.append([body.varint() for _ in range(7)][-1])
-    return methods
+        found.append([body.varint() for _ in range(7)][-1])
+    return found
 
 
 @pytest.mark.parametrize("name", INPUTS)
-def test_a_second_decoder_agrees(name):
+def test_a_second_decoder_agrees(name, monkeypatch):
+    if name == "frames-depth":  # In two pages.
+        monkeypatch.setattr(methods, "_CAMERA_PAGE_SAMPLES", 12 * 16 * 19)
     steps, options = INPUTS[name]
     data = tc.encode(steps, **options)
     assert same_steps(tc.decode(data), steps)

@@ -31,7 +31,7 @@ def photographs(steps, height=16, width=19, channels=3, gain=1):
     t, y, x, c = np.ogrid[:steps, :height, :width, :channels]
     scene = 20 + abs((x + t) * 9 % 140 - 70) + y * 5 % 90 + 11 * c
     texture = scrambled(1, height, width, 1, modulus=24) * (y < height // 2)
-    grain = scrambled(steps, height, width, channels, modulus=4)
+    grain = scrambled(steps, height, width, channels, modulus=4 + gain)
     frames = (scene + texture) * gain + grain
     frames.reshape(-1)[::97] = scrambled(frames.size, modulus=255 * gain)[::97]
     return frames.astype(np.uint8 if gain == 1 else np.uint16)
@@ -48,7 +48,7 @@ def in_memory():
     """By name, the steps and the arguments of `encode`."""
     colour, action = game(400)
     grey, moves = game(60, channels=1)
-    depth = photographs(14, channels=1, gain=250)[..., 0]
+    depth = photographs(24, channels=1, gain=250)[..., 0]
     depth[scrambled(*depth.shape, modulus=9) == 0] = 0
     two_bytes = game(30, channels=2, top=1 << 16)[0]
     return {
