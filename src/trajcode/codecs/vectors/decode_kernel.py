@@ -5,7 +5,6 @@ from typing import Any
 from trajcode.codecs.vectors.constants import (
     AGES,
     BINARY,
-    CONTEXTS,
     DISTANCE,
     DISTANCE_CODES,
     ESCAPE,
@@ -48,6 +47,7 @@ from trajcode.codecs.vectors.lanes import (
     scatter64,
     where,
 )
+from trajcode.codecs.vectors.symbol_tables import table_of
 from trajcode.jit import bare_kernel, inline, rarely
 
 # So many bits of a word are sure to follow any position in its first byte.
@@ -85,7 +85,7 @@ def decode_pages(
         starts, rows, lengths = load(pages[0], first), load(pages[1], first), load(pages[2], first)
         ahead, behind = load(spans[0], first), load(spans[1], first) - STATE_BITS
         state = _window(stream, behind) & (STATES - 1)
-        age = every_lane(AGES - 1)
+        age, held, held_from, symbols_held = every_lane(AGES - 1), behind, behind, 0
         clear_history(history)
         for step in range(pages[2, first]):
             phase, live = step % LAGS, lengths > step
@@ -103,11 +103,14 @@ def decode_pages(
                     guess, place, spacing, even, expected, context = forecast(
                         program, history, phase, number, age, youngest
                     )
-                    chosen = gather32(tables.of_context, (context + number * CONTEXTS) << 2)
+                    chosen = table_of(tables, number, context)
                     entry = gather32(tables.entries, ((chosen << STATE_BITS) + state) << 2)
                     symbol, count = entry & 255, (entry >> 8) & 255
-                    behind = behind - count
-                    state = (entry >> 16) + low_bits(_window(stream, behind), count)
+                    if not symbols_held:
+                        held_from, symbols_held = at_least(behind - _WINDOW, 0), _WINDOW // STATE_BITS
+                        held = _window(stream, held_from)
+                    behind, symbols_held = behind - count, symbols_held - 1
+                    state = (entry >> 16) + low_bits(held >> (behind - held_from), count)
 
                     code = symbol + expected + (DISTANCE_CODES // 2 - DISTANCE)
                     code = code & (DISTANCE_CODES - 1)

@@ -53,6 +53,7 @@ from trajcode.codecs.vectors.lanes import (
     store,
     where,
 )
+from trajcode.codecs.vectors.symbol_tables import table_of
 from trajcode.jit import bare_kernel, inline
 
 #: An event is a context and a symbol, as one number. This one stands where nothing is coded.
@@ -180,7 +181,7 @@ def write_events(events: Any, tables: Any, out: Any, positions: Any) -> None:
                 if not any_lane(coded):
                     continue
                 context = event * ((1 << 22) // SYMBOLS + 1) >> 22  # The quotient by SYMBOLS.
-                chosen = gather32(tables.of_context, (context + number * CONTEXTS) << 2)
+                chosen = table_of(tables, number, context)
                 share = gather32(tables.shares, ((chosen - context) * SYMBOLS + event) << 2)
                 frequency = share >> 16
                 count = STATE_BITS + 1 - bit_length(frequency)

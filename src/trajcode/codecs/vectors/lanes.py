@@ -141,6 +141,7 @@ truncate = _unary(_REALS, _INTEGERS, lambda b, x: b.fptosi(x, _INTEGERS.vector))
 square_root = _unary(_REALS, _REALS, lambda b, x: _call(b, f"llvm.sqrt.v{LANES}f64", x.type, x))
 absolute = _unary(_REALS, _REALS, lambda b, x: _call(b, f"llvm.fabs.v{LANES}f64", x.type, x))
 bit_length = _unary(_INTEGERS, _INTEGERS, _bit_length)
+bit_count = _unary(_INTEGERS, _INTEGERS, lambda b, x: _call(b, f"llvm.ctpop.v{LANES}i64", x.type, x))
 any_lane = _unary(_FLAGS, types.boolean, _any)
 
 

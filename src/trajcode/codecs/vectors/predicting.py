@@ -14,8 +14,9 @@ from trajcode.codecs.vectors.samples import LaggedSample, median, sample_steps
 from trajcode.codecs.vectors.term_search import EFFORTS, Clues, SearchLimits, search_terms
 from trajcode.columns import Array, Columns, ColumnSpec, row_count
 
-# The search takes about this long for a short log, and up to four times as long for a long one.
-_SECONDS, _SHORT_ROWS = 0.45, 12_000
+# The search takes about so many seconds, and more for each value of a long and wide log.
+_SECONDS, _SECONDS_A_VALUE, _MOST_SECONDS = 0.5, 3e-9, 10
+_MANY_USES = 1500
 _LEAST_STEPS = 24
 # A value or a copy gets its own symbol if it comes up this often.
 _LEAST_HITS = 0.02
@@ -37,7 +38,7 @@ class FeatureFitter:
         }
 
         searched = np.count_nonzero(telling & (self._leaders < 0) & (self._stages != INPUT))
-        seconds = _SECONDS * min(max(rows / _SHORT_ROWS, 1), 4) / max(searched, 1)
+        seconds = min(_SECONDS + _SECONDS_A_VALUE * rows * searched, _MOST_SECONDS) / max(searched, 1)
         self.effort = next(effort for effort in EFFORTS if effort.seconds <= seconds)
         self._samples, self._uses = [], []
         for steps, uses in _steps_by_age(rows, restarts, page_rows, self.effort, chance):
@@ -133,7 +134,7 @@ class FeatureFitter:
             where = [factor.lag for factor in factors], [factor.feature for factor in factors]
             variables[1:] = sample.values[where].take(steps, axis=1)
             # A predictor that few steps use gets a short search.
-            effort = self.effort if uses > _SHORT_ROWS / 8 else min(self.effort, EFFORTS[-2])
+            effort = self.effort if uses > _MANY_USES else min(self.effort, EFFORTS[-2])
             known = older.terms if older.terms or uses < 200 else None
             allowed = Clues(factors, min(clues.multiplied, len(factors)), known)
             target = sample.values[0, number, steps]

@@ -1,12 +1,12 @@
 """The tables by which symbols are coded: which contexts get one, and its states of tabled ANS."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from trajcode.codecs.vectors.constants import (
-    CONTEXTS,
+    AGES,
     GRADES,
     MAX_TABLES,
     REPEAT,
@@ -16,18 +16,20 @@ from trajcode.codecs.vectors.constants import (
     STATES,
     SYMBOLS,
 )
+from trajcode.codecs.vectors.lanes import Lanes, bit_count, where
 from trajcode.columns import Array
 from trajcode.errors import expect
-from trajcode.jit import bare_kernel
+from trajcode.jit import bare_kernel, inline
 
 # Contexts without a table of their own share one: those of restarts, and all the others.
-_POOL = (np.arange(CONTEXTS) >= RESTARTED * GRADES).astype(np.int32)
+_FIRST_RESTART = RESTARTED * GRADES
 _POOLS = 2
 _BITS_A_TABLE, _BITS_A_SHARE = 40, 6
 
 
 class SymbolTables(NamedTuple):
-    of_context: Array  # The table of each feature's contexts.
+    masks: Array  # For each feature, the contexts that have a table of their own.
+    firsts: Array  # And the first of its tables.
     #: To decode, a state's symbol and the way to the next state. To encode, the states by symbol.
     entries: Array
     shares: Array  # Each symbol's frequency, and the sum of those before it.
@@ -43,7 +45,7 @@ def _bits_under(counts: Array, law: Array) -> Array:
 def choose_tables(counts: Array, features: int) -> tuple[int, Array, float]:
     """For one of so many features: the contexts with their own table as a mask, all roots, and the bits."""
     used = np.flatnonzero(counts.any(axis=1))
-    counts, pool = counts[used], _POOL[used]
+    counts, pool = counts[used], (used >= _FIRST_RESTART).astype(int)
     pooled = np.array([counts[pool == number].sum(axis=0) for number in range(_POOLS)])
     price = _BITS_A_TABLE + _BITS_A_SHARE * np.count_nonzero(counts, axis=1)
     own = _bits_under(counts, pooled[pool]) - _bits_under(counts, counts) > price
@@ -67,12 +69,6 @@ def table_count(masks: Sequence[int]) -> int:
 def make_tables(coded: Array, masks: Sequence[int], roots: Array, decoding: bool) -> SymbolTables:
     """`coded` tells which features have a mask, and `roots` has a row for each of their tables."""
     expect(bool(roots.any(axis=1).all()), "a table has no symbols")
-    own = (np.array(masks, np.int64)[:, None] >> np.arange(CONTEXTS)) & 1
-    sizes = _POOLS + own.sum(axis=1)
-    within = np.where(own, _POOLS - 1 + own.cumsum(axis=1), _POOL)
-    of_context = np.zeros((len(coded), CONTEXTS), np.int32)
-    of_context[coded] = (sizes.cumsum() - sizes)[:, None] + within
-
     present, squares = (roots > 0).cumsum(axis=1), np.square(roots, dtype=np.int64).cumsum(axis=1)
     ends = present + squares * (STATES - present[:, -1:]) // squares[:, -1:]
     frequencies = np.diff(ends, axis=1, prepend=0)
@@ -80,10 +76,22 @@ def make_tables(coded: Array, masks: Sequence[int], roots: Array, decoding: bool
     entries = np.empty((len(roots), STATES), np.int32)
     _fill_states(shares, decoding, entries, np.empty(STATES + SYMBOLS, np.int64))
 
-    repeats = frequencies[of_context[:, _POOL == 0], REPEAT] == STATES
-    always = (frequencies[of_context, REPEAT] == STATES).all(axis=1)
-    repeats_from = np.where(always, 0, np.where(repeats.all(axis=1), 1, 255))
-    return SymbolTables(of_context, entries, shares, repeats_from)
+    every_mask, firsts, repeats_from = np.zeros((3, len(coded)), np.int64)
+    varied, first = (frequencies[:, REPEAT] < STATES).tolist(), 0
+    for number, mask in zip(np.flatnonzero(coded), masks, strict=True):
+        every_mask[number], firsts[number] = mask, first
+        its = varied[first : first + _POOLS + mask.bit_count()]
+        running = _POOLS + (mask % (1 << _FIRST_RESTART)).bit_count()
+        repeats_from[number] = AGES if its[0] or any(its[_POOLS:running]) else any(its)
+        first += len(its)
+    return SymbolTables(every_mask, firsts, entries, shares, repeats_from)
+
+
+@inline
+def table_of(tables: Any, number: int, context: Lanes) -> Lanes:
+    mask, pool = tables.masks[number], where(context < _FIRST_RESTART, 0, 1)
+    own = bit_count(mask & ((1 << context) - 1)) + _POOLS
+    return tables.firsts[number] + where((mask >> context) & 1 == 1, own, pool)
 
 
 @bare_kernel

@@ -20,8 +20,9 @@ from trajcode.codecs.vectors.samples import median
 from trajcode.columns import Array
 
 _BITS_A_TERM = 56
-# Each term also costs time, so even in a long log it must remove this share of the squared error.
-_LEAST_GAIN = 0.004
+# A term also costs time, which is felt in long logs. It must remove these shares of the squared
+# error in a short log and in a long one.
+_LEAST_GAIN, _LEAST_GAIN_IF_LONG, _LONG_ROWS = 0.003, 0.012, 250_000
 _MOST_IN_NORM = 12
 
 
@@ -57,7 +58,8 @@ class Clues(NamedTuple):
 
 def least_gain(sampled: int, uses: float) -> float:
     """The share of the squared error that a term must remove, to be no fluke and repay its bits."""
-    return max(_LEAST_GAIN, 6 / sampled, 2 * math.log(2) * _BITS_A_TERM / uses)
+    for_time = _LEAST_GAIN if uses < _LONG_ROWS else _LEAST_GAIN_IF_LONG
+    return max(for_time, 6 / sampled, 2 * math.log(2) * _BITS_A_TERM / uses)
 
 
 def _emphasis(misses: Array, floor: float) -> Array:
