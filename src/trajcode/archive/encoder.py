@@ -11,17 +11,17 @@ from trajcode.archive.members import member_parts
 from trajcode.archive.route import ChosenRoute, choose_route
 from trajcode.codecs.frames.finding import image_shape
 from trajcode.codecs.seam import History, Request, Settings
-from trajcode.columns import HIDDEN, Steps, row_count, rows_per_block, take_rows
+from trajcode.columns import Steps, row_count, rows_per_block, take_rows
 from trajcode.container.block import Body, Mismatches, check_rows
 from trajcode.container.index import Extent
 from trajcode.container.schema import pack_schema, schema_of
 from trajcode.container.sink import Sink
 from trajcode.episodes import begins_episode, last_step
-from trajcode.formats.contents import Member, Piece
+from trajcode.formats.contents import Member, Piece, roles_in
 from trajcode.formats.doubts import Doubts
 from trajcode.packing.compressors import pack_bytes
 from trajcode.parallel import map_all, read_ahead
-from trajcode.roles import NamedRoles, Roles, checked_roles, find_roles
+from trajcode.roles import NamedRoles, Roles, checked_roles
 from trajcode.stream_finding import StreamFinder
 
 # One route is chosen for at most this many steps.
@@ -120,13 +120,7 @@ class Encoder:
     def _roles_of(self, piece: Piece) -> Roles:
         if self._exact_roles:
             return dict(self._named_roles)
-        named = self._named_roles
-        hinted = {
-            r: n for r, n in piece.roles.items() if r not in named and n not in named.values()
-        }
-        usable = [name for name in piece.columns if name[:1] != HIDDEN or name in hinted.values()]
-        roles = find_roles(usable, {**hinted, **named})
-        roles = self._streams.roles(piece.columns, roles)
+        roles = self._streams.roles(piece.columns, roles_in(piece, self._named_roles))
         self._doubts.review(piece, roles)
         return roles
 

@@ -68,16 +68,22 @@ def new_decoder(data: Buffer) -> tuple[Array, Array]:
 
 
 @inline
-def at(index: int) -> Any:
+def at(index: Any) -> Any:
     """An unsigned index, which spares numba the test for a negative one."""
     return np.uint64(index)
 
 
 @inline
-def stir(key: int, value: int) -> int:
+def signed(number: Any) -> Any:
+    """Any integer as a signed one of 64 bits, so that it mixes with others and stays an integer."""
+    return np.int64(number)
+
+
+@inline
+def stir(key: Any, value: int) -> int:
     """A hash of one more value. Its high bits are the good ones."""
     bits = np.uint64(key)  # The compiler assumes that signed sums do not overflow.
-    return np.int64(((bits ^ bits >> np.uint64(32)) + np.uint64(value)) * np.uint64(_MULTIPLIER))
+    return signed(((bits ^ bits >> np.uint64(32)) + np.uint64(value)) * np.uint64(_MULTIPLIER))
 
 
 @inline
@@ -150,4 +156,4 @@ def _ask(coder: Any, stream: Array, answer: int, mixer: int, contexts: tuple[int
 def ask(coder: Any, stream: Array, answer: bool, mixer: int, contexts: tuple[int, ...]) -> int:
     """Write an answer, or read one, with the mixed chance of the counters of four contexts."""
     # The conversions leave one signature to compile, whatever constants the caller gives.
-    return _ask(coder, stream, np.int64(answer), np.int64(mixer), contexts)
+    return _ask(coder, stream, signed(answer), signed(mixer), contexts)

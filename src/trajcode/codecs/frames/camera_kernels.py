@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from trajcode.codecs.frames.answers import at
 from trajcode.columns import Array
 from trajcode.jit import bare_kernel, inline
 
@@ -37,12 +38,6 @@ _HOLE = 1 << 16  # The miss that stands for a hole.
 _LAST_SIZE_TABLE = 60  # The tables after it are for samples beside holes.
 
 
-@inline
-def _at(index: int) -> Any:
-    """An unsigned index, which spares numba the test for a negative one."""
-    return np.uint64(index)
-
-
 @bare_kernel
 def _add_square(sums: Array, plane: Array, weights: Array, span: int) -> None:
     """Add a finished plane's part to the predictions of a whole plane."""
@@ -50,7 +45,7 @@ def _add_square(sums: Array, plane: Array, weights: Array, span: int) -> None:
     f, g, h, i = weights[5], weights[6], weights[7], weights[8]
     up, level, down, to = plane, plane[span:], plane[2 * span :], sums[span + 1 :]
     for k in range(len(down) - 2):
-        x, y, z = _at(k), _at(k + 1), _at(k + 2)
+        x, y, z = at(k), at(k + 1), at(k + 2)
         total = a * up[x] + b * up[y] + c * up[z] + d * level[x] + e * level[y] + f * level[z]
         to[x] += total + g * down[x] + h * down[y] + i * down[z]
 
@@ -62,8 +57,8 @@ def _add_rows_above(sums: Array, plane: Array, weights: Array, start: int, span:
     e, f, g, h = weights[4], weights[5], weights[6], weights[7]
     up, top, to = plane[start - span - 2 :], plane[start - 2 * span - 1 :], sums[start:]
     for k in range(span - 2 * BORDER):
-        x, y, z = _at(k), _at(k + 1), _at(k + 2)
-        total = a * up[x] + b * up[y] + c * up[z] + d * up[_at(k + 3)] + e * up[_at(k + 4)]
+        x, y, z = at(k), at(k + 1), at(k + 2)
+        total = a * up[x] + b * up[y] + c * up[z] + d * up[at(k + 3)] + e * up[at(k + 4)]
         to[x] += total + f * top[x] + g * top[y] + h * top[z]
 
 
@@ -71,7 +66,7 @@ def _add_rows_above(sums: Array, plane: Array, weights: Array, start: int, span:
 def _refilled(state: int, position: int, words: Array) -> tuple[int, int]:
     if state >= LEAST_STATE:
         return state, position
-    return state << 32 | (words[_at(position)] if position < len(words) else 0), position + 1
+    return state << 32 | (words[at(position)] if position < len(words) else 0), position + 1
 
 
 @bare_kernel
@@ -87,22 +82,22 @@ def _code_row(
     size = far_size = np.int64(sizes[start - span])
     lead = 0
     for x in range(raster.width):
-        here, up = _at(start + x), start + x - span
+        here, up = at(start + x), start + x - span
         first = np.int32(alone[here] + weights[0, 8] * far_west + weights[0, 9] * west)
         second = np.int32(helped[here] + weights[1, 8] * far_west + weights[1, 9] * west)
-        lead += leads[_at(up - 1)] + leads[_at(up)] + leads[_at(up + 1)] + leads[_at(up - span)]
+        lead += leads[at(up - 1)] + leads[at(up)] + leads[at(up + 1)] + leads[at(up - span)]
         fine = min(max(first if lead < 0 else second, 0), most << WEIGHT_BITS)
         guess = fine + (1 << WEIGHT_BITS - 1) >> WEIGHT_BITS
         sign = 1 - (fine >> WEIGHT_BITS - 2 & 2)  # The side of the guess that is likelier.
-        nearby = sizes[_at(up - 1)] + sizes[_at(up)] + sizes[_at(up + 1)] + sizes[_at(up - span)]
-        nearby += sizes[_at(up)] + sizes[_at(up + 2)] + far_size + 2 * (size + earlier_sizes[here])
-        table = min(_TOKEN_OF[_at(min(nearby >> 1, 65535))], _LAST_SIZE_TABLE)
-        if has_holes and (holes[_at(start + x - 1)] or holes[_at(up)]):
-            table = _LAST_SIZE_TABLE + holes[_at(start + x - 1)] + 2 * holes[_at(up)]
+        nearby = sizes[at(up - 1)] + sizes[at(up)] + sizes[at(up + 1)] + sizes[at(up - span)]
+        nearby += sizes[at(up)] + sizes[at(up + 2)] + far_size + 2 * (size + earlier_sizes[here])
+        table = min(_TOKEN_OF[at(min(nearby >> 1, 65535))], _LAST_SIZE_TABLE)
+        if has_holes and (holes[at(start + x - 1)] or holes[at(up)]):
+            table = _LAST_SIZE_TABLE + holes[at(start + x - 1)] + 2 * holes[at(up)]
         if coder.decoding:
             slot = state & (1 << CHANCE_BITS) - 1
-            token = coder.tokens[_at(table << CHANCE_BITS | slot)]
-            share = coder.shares[_at(table * TOKENS + token)]
+            token = coder.tokens[at(table << CHANCE_BITS | slot)]
+            share = coder.shares[at(table * TOKENS + token)]
             state = (share >> 16) * (state >> CHANCE_BITS) + slot - (share & 65535)
             state, position = _refilled(state, position, coder.words)
             miss = np.int64(token)
@@ -114,8 +109,8 @@ def _code_row(
             value = np.int64(plane[here])
             error = (sign * (guess - value) + (most + 1 >> 1) & most) - (most + 1 >> 1)
             miss = _HOLE if has_holes and value == 0 else error << 1 ^ error >> 63
-            coder.words[_at(done + x)] = table << 17 | miss
-            coder.shares[_at(table * TOKENS + _TOKEN_OF[_at(miss)])] += 1
+            coder.words[at(done + x)] = table << 17 | miss
+            coder.shares[at(table * TOKENS + _TOKEN_OF[at(miss)])] += 1
         if has_holes:
             holes[here] = miss == _HOLE
             if miss == _HOLE:  # Its neighbours are predicted as if it had been guessed.
@@ -155,11 +150,11 @@ def _code_plane(
             _add_rows_above(work[kind], plane, weights[kind], start, span)
         if not coder.decoding:
             for x in range(raster.width):
-                plane[_at(start + x)] = frame[_at(first + x * step)]
+                plane[at(start + x)] = frame[at(first + x * step)]
         _code_row(coder, plane, work, weights, start, raster, done + y * raster.width)
         if coder.decoding:
             for x in range(raster.width):
-                frame[_at(first + x * step)] = plane[_at(start + x)] * (1 - work[5, _at(start + x)])
+                frame[at(first + x * step)] = plane[at(start + x)] * (1 - work[5, at(start + x)])
         plane[end] = plane[end + 1] = plane[end - 1]
     for k in range((BORDER + raster.height) * span, len(plane)):
         plane[k] = plane[k - span]
@@ -175,10 +170,10 @@ def _load_plane(plane: Array, frame: Array, channel: int, raster: Any) -> None:
         first, start = row * raster.width * step + channel * raster.channel_step, y * span + BORDER
         end = start + raster.width
         for x in range(raster.width):
-            plane[_at(start + x)] = frame[_at(first + x * step)]
+            plane[at(start + x)] = frame[at(first + x * step)]
         if raster.depth == HOLED_DEPTH:
             for x in range(start + 1, end):
-                plane[_at(x)] = plane[_at(x)] or plane[_at(x - 1)]
+                plane[at(x)] = plane[at(x)] or plane[at(x - 1)]
         plane[start - 2] = plane[start - 1] = plane[start]
         plane[end] = plane[end + 1] = plane[end - 1]
 
@@ -207,17 +202,17 @@ def write_misses(words: Array, shares: Array) -> tuple[int, int]:
     """Replace the noted misses, from the end, by their code. Gives the state and the first word."""
     state, position = LEAST_STATE, len(words)
     for k in range(len(words) - 1, -1, -1):
-        table, miss = words[_at(k)] >> 17, words[_at(k)] & (1 << 17) - 1
-        token = _TOKEN_OF[_at(miss)]
+        table, miss = words[at(k)] >> 17, words[at(k)] & (1 << 17) - 1
+        token = _TOKEN_OF[at(miss)]
         if token >= 16:
             if state >> 63 - _EXTRA_BITS[token]:
                 position -= 1
-                words[_at(position)], state = state, state >> 32
+                words[at(position)], state = state, state >> 32
             state = state << _EXTRA_BITS[token] | miss - _FIRST_VALUES[token]
-        share = shares[_at(table * TOKENS + token)]
+        share = shares[at(table * TOKENS + token)]
         if state >> 63 - CHANCE_BITS >= share >> 16:
             position -= 1
-            words[_at(position)], state = state, state >> 32
-        whole = np.int64(_at(state) // _at(share >> 16))
+            words[at(position)], state = state, state >> 32
+        whole = np.int64(at(state) // at(share >> 16))
         state += (whole << CHANCE_BITS) - whole * (share >> 16) + (share & 65535)
     return state, position

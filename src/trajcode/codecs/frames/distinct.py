@@ -37,7 +37,7 @@ class DistinctFrames:
             runs = [
                 split_frames(samples[name][rows], self._stack).data.cast("B") for name in samples
             ]
-            codes[rows].flat = [
+            codes[rows].reshape(-1)[:] = [
                 self._number(run[start : start + size])
                 for row in range(0, len(runs[0]), slots * size)
                 for run in runs

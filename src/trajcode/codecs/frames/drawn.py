@@ -3,8 +3,9 @@
 import numpy as np
 
 from trajcode.codecs.frames import answers
-from trajcode.codecs.frames.drawn_kernels import MARGIN, TILE, code_frames
+from trajcode.codecs.frames.pixel_kernels import MARGIN, TILE
 from trajcode.codecs.frames.raster import Raster
+from trajcode.codecs.frames.tile_kernels import code_frames
 from trajcode.columns import Array
 from trajcode.wire import Buffer, Cursor, varints
 
