@@ -32,11 +32,15 @@ def draw(space, count):
     return values if isinstance(space, spaces.Text) else np.array(values)
 
 
+def usual_infos(number, rows):
+    return {"prob": np.ones((rows, 2), "f4" if number % 3 else "i8")}
+
+
 @pytest.fixture(params=["hdf5", "arrow", "parquet"])
 def record(request, tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
 
-    def make(space, lengths, infos=("prob",)):
+    def make(space, lengths, infos=usual_infos):
         space.seed(0)
         episodes = [
             EpisodeBuffer(
@@ -48,7 +52,7 @@ def record(request, tmp_path, monkeypatch):
                 rewards=[0.5 if number % 2 else 1] * count,
                 terminations=[step == count - 1 and number % 2 == 0 for step in range(count)],
                 truncations=[step == count - 1 and number % 4 < 2 for step in range(count)],
-                infos=dict.fromkeys(infos, np.ones((count + 1, 2), "f4" if number % 3 else "i8")),
+                infos=infos(number, count + 1),
             )
             for number, count in enumerate(lengths)
         ]
@@ -139,12 +143,26 @@ def test_infos_take_no_role_and_do_not_set_the_steps(record):
     space = spaces.Dict(
         goal=spaces.Discrete(3), state=spaces.Tuple([spaces.Discrete(2), spaces.Discrete(4)])
     )
-    path, _ = record(space, [5] * 3, infos=["state", "action", "reward", "done"])
+    names = ["state", "action", "reward", "done"]
+    path, _ = record(space, [5] * 3, lambda _, rows: dict.fromkeys(names, np.ones(rows)))
     reader = kept(path)
     assert (len(reader), reader.n_episodes) == (15, 3)
     assert len(role_parts(reader.roles, "state")) == 3
     assert not any(name.startswith("infos") for name in reader.roles.values())
     assert tc.fit(reader.read()).mdp.state_labels[0].count(",") == 2
+
+
+def test_infos_that_differ_between_episodes_leave_the_others_as_columns(record):
+    def infos(number, rows):
+        rare = {"rare": np.arange(rows)} if number == 1 else {}
+        return {
+            "lives": np.full(rows, 1.5 if number else 1),
+            "more": {"t": np.arange(rows), **rare},
+        }
+
+    steps = kept(record(spaces.Discrete(2), [2, 1, 1], infos)[0]).read()
+    assert steps["infos/lives"].tolist() == [1, 1, 1.5, 1.5]
+    assert steps["infos/more/t"].tolist() == [0, 1, 0, 0]
 
 
 def test_a_one_step_episode_gives_back_both_observations(record):

@@ -62,4 +62,10 @@ def test_encoding_a_file_tells_what_it_assumed(tmp_path, caplog):
 
 def test_the_golden_files_have_their_episodes(tmp_path):
     readers = [round_trip(path)[1] for path in layouts_inputs.write_files(tmp_path)]
-    assert [(len(r), r.n_episodes) for r in readers] == [(38, 11), (20, 4), (12, 2), (12, 3)]
+    assert [(len(r), r.n_episodes) for r in readers] == [
+        (38, 11),
+        (20, 4),
+        (12, 2),
+        (12, 3),
+        (9, 3),
+    ]

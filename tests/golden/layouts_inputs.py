@@ -4,6 +4,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pyarrow as pa
 
 import trajcode as tc
 
@@ -70,4 +71,17 @@ def write_files(folder):
         file["data/state"], file["data/action"] = np.arange(12), np.arange(12) % 3
         file["meta/episode_ends"] = [5, 12]
     np.savez(paths[3], obs=np.arange(15), acts=np.arange(12), split_points=[0, 2, 7, 12])
-    return paths
+    return [*paths, _minari_with_changing_infos(Path(folder, "infos-v0"))]
+
+
+def _minari_with_changing_infos(path):
+    for k in range(3):
+        infos = [
+            {"lives": 1.5 * k or 1, "t": t} | ({"rare": t} if k == 1 else {}) for t in range(4)
+        ]
+        table = pa.table({"observations": range(4), "actions": [k] * 4, "infos": infos})
+        (path / f"data/{k}").mkdir(parents=True)
+        with pa.ipc.new_file(path / f"data/{k}/part-0.arrow", table.schema) as writer:
+            writer.write_table(table)
+    (path / "data/metadata.json").write_text('{"data_format": "arrow"}')
+    return path

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from trajcode import wire
-from trajcode.columns import HIDDEN, Columns, expand, fits_exactly, rows_within_block
+from trajcode.columns import HIDDEN, Columns, expand, rows_within_block
 from trajcode.errors import InputError
 from trajcode.formats import parquet
 from trajcode.formats.arrow import pieces as arrow_pieces
@@ -18,6 +18,7 @@ from trajcode.formats.arrow import plan as arrow_plan
 from trajcode.formats.arrow.arrays import deserialise, serialise, whole
 from trajcode.formats.contents import Member, Members, Piece
 from trajcode.formats.failures import reading
+from trajcode.formats.minari_fields import assembled, cast_to, common_schema, flattened
 from trajcode.formats.pools import Dispenser, Gatherer, PartReader, part_name
 from trajcode.formats.step_arrays import (
     EPISODE_START,
@@ -71,10 +72,11 @@ def read(paths: list[Path]) -> Iterator[Piece | Member]:
         if form == len(settings):
             is_parquet = path.suffix == ".parquet"
             settings.append(parquet.settings_of(pq.ParquetFile(path)) if is_parquet else None)
-    common = _common_schema([parquet.schema_from(schema) for schema, _ in forms], paths)
+    schemas = [parquet.schema_from(schema) for schema, _ in forms]
+    common, opened = common_schema(schemas, lambda: map(_load, paths))
     nodes = arrow_plan.plan(common)
     for path in paths:
-        arrow_plan.survey(nodes, _common_part(_load(path), common))
+        arrow_plan.survey(nodes, _common_part(flattened(_load(path), opened), common))
     yield Member(
         _SCHEMAS,
         b"".join(map(wire.sized, [common.serialize().to_pybytes(), *(s for s, _ in forms)])),
@@ -82,7 +84,7 @@ def read(paths: list[Path]) -> Iterator[Piece | Member]:
 
     last_parts: list[list[str]] = []
     pools, left = Gatherer(), int(episodes[:, 1].sum())
-    for batch in gathered(_runs(paths, common), lambda run: (len(run.steps), run.size)):
+    for batch in gathered(_runs(paths, common, opened), lambda run: (len(run.steps), run.size)):
         for run in batch:
             episodes[run.episode, 2] += len(run.others)
             yield from pools.add(_OTHER_FIELDS, run.others)
@@ -103,7 +105,7 @@ def read(paths: list[Path]) -> Iterator[Piece | Member]:
         yield Piece({})
     yield from pools.flush()
     yield Member(_EPISODES, episodes)
-    yield layout_member([settings, last_parts])
+    yield layout_member([settings, last_parts, *opened])
 
 
 class _EpisodeRows(NamedTuple):
@@ -115,11 +117,12 @@ class _EpisodeRows(NamedTuple):
     others: bytes  # and its fields that not all episodes share.
 
 
-def _runs(paths: list[Path], common: pa.Schema) -> Iterator[_EpisodeRows]:
+def _runs(paths: list[Path], common: pa.Schema, opened: list[str]) -> Iterator[_EpisodeRows]:
     for episode, path in enumerate(paths):
         table = _load(path)
-        shared, count = _common_part(table, common), len(table) - 1
-        others = (serialise(whole(table[n])) for n in table.column_names if n not in common.names)
+        columns = flattened(table, opened)
+        shared, count = _common_part(columns, common), len(table) - 1
+        others = (serialise(whole(c)) for name, c in columns.items() if name not in common.names)
         last, rest = shared[count:], b"".join(map(wire.sized, others))
         row_bytes = table.get_total_buffer_size() // len(table)
         for low, high in spans(0, count, rows_within_block(row_bytes)) if count else [(0, 0)]:
@@ -129,42 +132,12 @@ def _runs(paths: list[Path], common: pa.Schema) -> Iterator[_EpisodeRows]:
             last, rest = last[:0], b""
 
 
-def _common_part(table: pa.Table, common: pa.Schema) -> pa.Table:
-    shared = table if table.schema.equals(common) else table.select(common.names)
-    return _cast(shared.columns, common)
-
-
-def _cast(columns: list[Any], schema: pa.Schema) -> pa.Table:
-    pairs = zip(columns, schema.types, strict=True)
-    return pa.table(
-        [c if c.type == kind else c.cast(kind, safe=False) for c, kind in pairs], schema=schema
-    )
-
-
-def _common_schema(schemas: list[pa.Schema], paths: list[Path]) -> pa.Schema:
-    """The fields that all episodes have, with one type or with numbers that one type holds."""
-    fields = []
-    for name in schemas[0].names if schemas else ():
-        if all(name in schema.names for schema in schemas):
-            kind = _common_type({schema.field(name).type for schema in schemas}, name, paths)
-            fields += [] if kind is None else [pa.field(name, kind)]
-    if schemas and not fields:
-        raise InputError("its episodes have no column in common")
-    return pa.schema(fields)
-
-
-def _common_type(kinds: set[pa.DataType], name: str, paths: list[Path]) -> pa.DataType | None:
-    if len(kinds) == 1:
-        return kinds.pop()
-    if not all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds):
-        return None
-    dtype = np.result_type(*(kind.to_pandas_dtype() for kind in kinds))
-    exact = all(fits_exactly(_load(path)[name].drop_null().to_numpy(), dtype) for path in paths)
-    return pa.from_numpy_dtype(dtype) if exact else None
+def _common_part(columns: dict[str, pa.ChunkedArray], common: pa.Schema) -> pa.Table:
+    return pa.table([cast_to(columns[field.name], field.type) for field in common], schema=common)
 
 
 def restore(paths: Iterable[Path], pieces: Iterable[Piece], members: Members) -> None:
-    settings, last_parts = stored_layout(members)
+    settings, last_parts, *opened = stored_layout(members)
     common, *schemas = map(parquet.schema_from, _sized_parts(bytes(members[_SCHEMAS])))
 
     stored = PartReader(members)
@@ -185,9 +158,7 @@ def restore(paths: Iterable[Path], pieces: Iterable[Piece], members: Members) ->
         shared = pa.concat_tables([*queues[0].take(count), *queues[1].take(1)]).combine_chunks()
         others = map(deserialise, _sized_parts(b"".join(pools.data(_OTHER_FIELDS, other_bytes))))
         schema = schemas[form]
-        table = _cast(
-            [shared[n] if n in common.names else next(others) for n in schema.names], schema
-        )
+        table = assembled(schema, opened, {name: shared[name] for name in common.names}, others)
         with pa.OSFile(str(path), "wb") as stream:
             if options[form]:
                 writer = parquet.open_writer(stream, schema, options[form])

@@ -15,11 +15,11 @@ from trajcode.formats.hdf5.datatypes import datatype, h5py
 from trajcode.formats.hdf5.layout import NODES, USER_BLOCK, FileLayout
 from trajcode.formats.hdf5.recognition import recognise
 from trajcode.formats.hdf5.scan import Attributes, scan
-from trajcode.formats.hdf5.shared_types import shared_dtype, widened
 from trajcode.formats.hdf5.step_columns import plan_columns
 from trajcode.formats.hdf5.step_reading import StepReader
 from trajcode.formats.hdf5.tree import Node
 from trajcode.formats.pools import Gatherer
+from trajcode.formats.shared_types import shared_dtype, widened
 from trajcode.formats.step_arrays import layout_member
 
 

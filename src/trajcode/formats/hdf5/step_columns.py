@@ -10,8 +10,8 @@ from trajcode.columns import Array
 from trajcode.formats.hdf5.datasets import OpenDataset, runs_of
 from trajcode.formats.hdf5.datatypes import datatype
 from trajcode.formats.hdf5.groups import EpisodeGroup
-from trajcode.formats.hdf5.shared_types import shared_dtype
 from trajcode.formats.hdf5.tree import Node, Shape
+from trajcode.formats.shared_types import shared_dtype
 
 _JPEG_START = b"\xff\xd8\xff"
 _BYTES = np.dtype(object)

@@ -15,8 +15,8 @@ from trajcode.formats.hdf5 import tree as hdf5_tree
 from trajcode.formats.hdf5.datasets import OpenDataset
 from trajcode.formats.hdf5.datatypes import datatype, h5py
 from trajcode.formats.hdf5.layout import NODES, USER_BLOCK, FileLayout
-from trajcode.formats.hdf5.shared_types import narrowed
 from trajcode.formats.pools import Dispenser
+from trajcode.formats.shared_types import narrowed
 from trajcode.formats.spool import Spool, cell_type, spooled
 from trajcode.formats.step_arrays import RowQueue, join_fields, plain, stored_layout
 
