@@ -144,7 +144,7 @@ def test_infos_take_no_role_and_do_not_set_the_steps(record):
         goal=spaces.Discrete(3), state=spaces.Tuple([spaces.Discrete(2), spaces.Discrete(4)])
     )
     names = ["state", "action", "reward", "done"]
-    path, _ = record(space, [5] * 3, lambda _, rows: dict.fromkeys(names, np.ones(rows)))
+    path, _ = record(space, [5] * 3, lambda _, rows: dict.fromkeys(names, [1.0] * rows))
     reader = kept(path)
     assert (len(reader), reader.n_episodes) == (15, 3)
     assert len(role_parts(reader.roles, "state")) == 3
@@ -154,10 +154,10 @@ def test_infos_take_no_role_and_do_not_set_the_steps(record):
 
 def test_infos_that_differ_between_episodes_leave_the_others_as_columns(record):
     def infos(number, rows):
-        rare = {"rare": np.arange(rows)} if number == 1 else {}
+        rare = {"rare": list(range(rows))} if number == 1 else {}
         return {
-            "lives": np.full(rows, 1.5 if number else 1),
-            "more": {"t": np.arange(rows), **rare},
+            "lives": [1.5 if number else 1] * rows,
+            "more": {"t": list(range(rows)), **rare},
         }
 
     steps = kept(record(spaces.Discrete(2), [2, 1, 1], infos)[0]).read()
