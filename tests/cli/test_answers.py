@@ -36,6 +36,16 @@ def test_fit_prints_the_rate_of_an_agent_with_memory(run):
     assert "depend on more than the state" in printed
 
 
+def test_the_files_of_a_folder_are_not_run_together(run):
+    source = tc.markov_chain([[0, 1], [0, 1]], initial=[1, 0])
+    Path("runs").mkdir()
+    for number in range(3):
+        np.savez(f"runs/{number}.npz", state=source.sample(5, 0)["state"])
+    run("encode", "runs")
+    assert tc.goodness_of_fit(source, "runs").fits
+    assert tc.goodness_of_fit(source, "runs.trj").fits
+
+
 def test_model_shows_a_time_limit_only_where_it_changes_the_cost(run):
     taxi = json.loads(run("model", "Taxi-v4", "--policy", "uniform", "--json").stdout)
     source = tc.Source(mdp := tc.MDP.from_gymnasium("Taxi-v4"), tc.uniform(mdp))

@@ -47,15 +47,15 @@ def command(
         print_json(report)
         return
     rate = report.log_entropy_rate
-    memory = f"{rate.memory} earlier step{'s' * (rate.memory != 1)}" if rate else "unknown"
-    sizes = f"{report.states:,} states, {report.actions:,} actions"
+    memory = _counted(rate.memory, "earlier step") if rate else "unknown"
+    sizes = f"{_counted(report.states, 'state')}, {_counted(report.actions, 'action')}"
     print_facts(
         [
             ("roles", ", ".join(f"{role}={name}" for role, name in log.roles.items())),
             ("steps", f"{report.steps:,}"),
             ("entropy rate", rate or "unknown"),
             ("memory", memory),
-            ("fitted model", f"{sizes}, {report.parameters:,} free parameters"),
+            ("fitted model", f"{sizes}, {_counted(report.parameters, 'free parameter')}"),
             ("code length", f"{report.coded_bits_per_step:.4f} bits a step, of a .trj file"),
         ]
     )
@@ -70,3 +70,7 @@ def command(
             f"its steps are of a kind seen once, and {report.steps:,} steps must settle "
             f"{report.parameters:,} parameters."
         )
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

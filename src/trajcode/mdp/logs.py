@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from trajcode import sparse
-from trajcode.columns import MAX_BLOCK_STEPS, Array, Steps, as_steps, concatenate, take_rows
+from trajcode.columns import (
+    MAX_BLOCK_STEPS,
+    Array,
+    Steps,
+    as_steps,
+    concatenate,
+    row_count,
+    take_rows,
+)
 from trajcode.episodes import boundary_roles
 from trajcode.mdp.labels import as_text, role_columns
 from trajcode.roles import STEP_ROLES, NamedRoles, Roles, find_roles
@@ -129,26 +137,34 @@ class _DistinctRows:
     """Gathers rows piece by piece, keeping each distinct one once."""
 
     def __init__(self) -> None:
-        self._distinct: list[Steps] = []
+        self._known: list[Steps] = []  # At most one table.
+        self._waiting: list[Steps] = []
         self._numbers: list[Array] = []
 
     def add(self, rows: Steps) -> None:
-        distinct, number = _distinct_rows(rows)
-        self._distinct.append(distinct)
-        self._numbers.append(number.astype(np.min_scalar_type(number.max(initial=0))))
+        self._waiting.append(rows)
+        # The known rows are numbered again with the new ones, so those must not be far fewer.
+        if sum(map(row_count, self._waiting)) >= sum(map(row_count, self._known)):
+            self._merge()
 
     def finish(self) -> tuple[Steps, Array]:
         """The distinct rows, and the number of each row that was added."""
-        distinct, merged = _distinct_rows(concatenate(self._distinct))
-        sizes = [len(next(iter(rows.values()))) for rows in self._distinct]
-        tables = np.split(merged.astype(np.int32), np.cumsum(sizes)[:-1])
-        return distinct, np.concatenate([table[self._numbers.pop(0)] for table in tables])
+        if self._waiting:
+            self._merge()
+        return self._known[0], np.concatenate(self._numbers, dtype=np.int32)
+
+    def _merge(self) -> None:
+        distinct, number = _distinct_rows(concatenate(self._known + self._waiting))
+        new = number[sum(map(row_count, self._known)) :]
+        self._numbers.append(new.astype(np.uint16 if row_count(distinct) < 1 << 16 else np.int32))
+        self._known, self._waiting = [distinct], []
 
 
 def _distinct_rows(rows: Steps) -> tuple[Steps, Array]:
+    """They are numbered as they first appear, so further rows change no earlier number."""
     # Text with gaps, and objects, cannot be sorted.
     rows = {name: as_text(c) if c.dtype.kind in "OT" else c for name, c in rows.items()}
-    count = len(next(iter(rows.values())))
+    count = row_count(rows)
     number: Array = np.zeros(count, np.int32)
     for column in rows.values():
         whole = column.dtype.kind in "biu"

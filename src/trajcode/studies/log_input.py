@@ -2,22 +2,24 @@
 
 import logging
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from trajcode.archive.reader import Reader
-from trajcode.columns import Steps
-from trajcode.formats.contents import Piece
+from trajcode.columns import HIDDEN, Steps, expand, row_count
+from trajcode.formats.contents import Piece, roles_in
 from trajcode.formats.doubts import Doubts
 from trajcode.formats.registry import format_of, load_format, step_view, table_steps
 from trajcode.mdp.logs import Log
 from trajcode.mdp.source import Source
-from trajcode.roles import NamedRoles, find_roles
+from trajcode.roles import NamedRoles, Roles
 
 _LOG = logging.getLogger("trajcode")
 # Each thread would hold a piece of its own.
 _THREADS = 1
+_SLICE_STEPS = 1 << 18
 
 
 def read_log(steps: Any, roles: NamedRoles | None = None, source: Source | None = None) -> Log:
@@ -26,22 +28,61 @@ def read_log(steps: Any, roles: NamedRoles | None = None, source: Source | None 
     if not isinstance(steps, str | os.PathLike):
         return Log.of([table_steps(steps)], roles, one_state)
     path = Path(steps)
-    if path.suffix.lower() != ".trj":
-        return Log.of(_file_pieces(path), roles, one_state)
+    pieces = _archive_pieces(path, source) if path.suffix.lower() == ".trj" else _file_pieces(path)
+    return Log.of(_in_slices(pieces), roles, one_state)
+
+
+def _archive_pieces(path: Path, source: Source | None) -> Iterator[Steps]:
     with Reader(path, source, _THREADS) as reader:
         reader.catalog.require_closed()
-        return Log.of(reader.blocks() if len(reader) else [reader.read()], roles, one_state)
+        if len(reader) == 0:
+            yield reader.read()
+        elif _hidden_marks(reader.roles):
+            for steps, piece in zip(reader.blocks(), reader.pieces(), strict=True):
+                yield _with_marks(steps, piece, reader.roles)
+        else:
+            yield from reader.blocks()
 
 
 def _file_pieces(path: Path) -> Iterator[Steps]:
     file_format = format_of(path)
+    module, members = load_format(file_format), dict[str, bytes]()
 
     def pieces() -> Iterator[Piece]:
-        contents = load_format(file_format).read(path, _THREADS)
-        return (part for part in contents if isinstance(part, Piece))
+        for part in module.read(path, _THREADS):
+            if isinstance(part, Piece):
+                yield part
+            elif isinstance(part.value, bytes):
+                members[part.name] = part.value
 
-    # A text file is read twice, since a column's type depends on all of its cells.
-    view, doubts = step_view(file_format, {}, pieces), Doubts(_LOG.warning)
+    # Text is read twice: a column's type depends on all its cells, and is noted in a last member.
+    several = hasattr(module, "view") and sum(1 for _ in pieces()) > 1
+    view, doubts = (
+        step_view(file_format, members, pieces if several else list),
+        Doubts(_LOG.warning),
+    )
     for piece in pieces():
-        doubts.review(piece, find_roles(piece.columns, piece.roles))
-        yield view(piece)
+        doubts.review(piece, found := roles_in(piece, {}))
+        yield _with_marks(view(piece), piece, found)
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()  # It would keep a piece's worth for good.
+
+
+def _hidden_marks(roles: Roles) -> Roles:
+    """The roles of columns that a format adds, such as the one that parts a folder's files."""
+    return {role: name for role, name in roles.items() if name.startswith(HIDDEN)}
+
+
+def _with_marks(steps: Steps, piece: Piece, roles: Roles) -> Steps:
+    return {
+        role: expand(piece.columns[name]) for role, name in _hidden_marks(roles).items()
+    } | steps
+
+
+def _in_slices(pieces: Iterator[Steps]) -> Iterator[Steps]:
+    for steps in pieces:
+        for start in range(0, max(row_count(steps), 1), _SLICE_STEPS):
+            yield {
+                name: column[start : start + _SLICE_STEPS].copy() for name, column in steps.items()
+            }
+        del steps  # Before the next one is read.

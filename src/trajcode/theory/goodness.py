@@ -172,7 +172,8 @@ def _misfit(priced: PricedLog, choice: Choice, kind: int, seen: int, expected: f
 def _memory_trial(choice: Choice, recall: Recall) -> _Trial:
     noun, lag = _NOUNS.get(choice.role, choice.role), max(cue.lag for cue in recall.cues)
     noun = "ending" if noun == "terminated" else noun
-    roles = " and ".join(r for r in TRAJECTORY_ROLES if any(cue.role == r for cue in recall.cues))
+    used = [role for role in TRAJECTORY_ROLES if any(cue.role == role for cue in recall.cues)]
+    roles = " and ".join(used).replace(" and ", ", ", max(len(used) - 2, 0))
     if lag == 1:
         when = "of the step before"
     else:
