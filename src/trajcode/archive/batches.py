@@ -69,9 +69,10 @@ class Batches:
         self._store, self._selection, self._epoch = store, selection, epoch
         # A window longer than the file fits nowhere, however long it is.
         self._reach = min(epoch.window or 1, store.edges[-1] + 1)
+        with store.visit(int(np.diff(store.edge_array).argmax())) as longest:
+            self._images = list(filter(selection.has, _image_columns(longest)))
         with store.visit(len(store.catalog.blocks) - 1) as block:
             specs, self._names = block.needed(selection, store.showing), list(block.specs)
-            self._images = list(filter(selection.has, _image_columns(block)))
         self._windows: Windows = RunWindows(self._reach)
         if epoch.window is not None and has_streams(block.roles):
             self._windows = StreamWindows(self._reach, store, block.roles)
@@ -127,6 +128,7 @@ class Batches:
         for run in runs:
             loads.append(next(loading))
             held, steps = held + loads[-1].nbytes, steps + len(run)
+            # How many buffers the rest of the epoch would fill, if it is like these loads.
             buffers = -(-held * left // (steps * budget))
             if steps * max(buffers, 1) >= left:
                 yield loads
