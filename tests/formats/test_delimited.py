@@ -358,3 +358,13 @@ def test_written_files_are_what_python_would_write(folder):
 def test_columns_that_csv_cannot_hold_are_refused_by_name(folder, column):
     with pytest.raises(InputError, match="'frame'"):
         delimited.write(folder / "new.csv", [{"frame": column}], 1)
+
+
+def test_points_that_group_thousands_are_not_decimal_marks(tmp_path):
+    (tmp_path / "a.csv").write_text("state;reward\n1.000;1.234,5\n1.001;1.234,25\n")
+    assert tc.load_steps(tmp_path / "a.csv")["state"].tolist() == ["1.000", "1.001"]
+
+
+def test_a_blank_flag_ends_no_episode_in_a_short_file(tmp_path):
+    (tmp_path / "a.csv").write_text("action,done\n0,1\n0,\n0,\n0,1\n0,\n")
+    assert tc.Reader(tc.encode_file(tmp_path / "a.csv")).n_episodes == 3

@@ -70,6 +70,14 @@ def test_numbers_reach_the_codecs_as_numbers(tmp_path):
     assert reader.catalog.storage.size < len(tc.encode(steps)) + 250
 
 
+def test_a_string_among_numbers_is_named(tmp_path, caplog):
+    reader = round_trip(tmp_path, lines([{"x": 1.5}, {"x": "n/a"}, {"x": 2}]))
+    assert reader.read()["x"].tolist() == ["1.5", "n/a", "2"]
+    assert caplog.messages == [
+        "Column 'x' is read as text: 'n/a' on line 2 is a string, not a number."
+    ]
+
+
 def test_rllib_batches(tmp_path):
     def batch(ids):
         n = len(ids)

@@ -61,5 +61,6 @@ roles = click.option(
     metavar="ROLE=COLUMN",
     callback=_parse_roles,
     help="Name a column's role: state, action, reward, next_state, terminated, truncated, "
-    "episode or episode_start.",
+    "episode, episode_start, episode_end, step_type, stream or stream_row. COLUMN may be several "
+    "columns (x,y), the start that nested ones share (obs), or empty for none.",
 )

@@ -27,6 +27,7 @@ _HINT = re.compile(rb'"?sep=([\t,;|:^~])"?[^\w\r\n]*[\r\n]+', re.IGNORECASE)
 _LONG_NOTES = re.compile(rb"(?:(?:(?:#[^\r\n]*+| *+)[\r\n]++){128})++")
 _DECIMAL = re.compile(rb"[-+]?\d*([.,])\d+(?:[eE][-+]?\d+)?")
 _THOUSANDS = re.compile(rb"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED_WITH_POINTS = re.compile(rb"[-+]?[1-9]\d{0,2}(\.\d{3})+,\d+")
 
 
 class Dialect(NamedTuple):
@@ -123,6 +124,8 @@ def _decimal_marks(cells: set[bytes], separator: int) -> int:
             seen.add(match[1])
             if not _THOUSANDS.fullmatch(cell):
                 sure.add(match[1])
+        elif _GROUPED_WITH_POINTS.fullmatch(cell):
+            sure.add(b",")
     if b"," in sure:
         return COMMA if b"." in seen - sure else COMMA | POINT
     return COMMA | POINT if separator == ord(";") and b"." not in seen else POINT

@@ -29,6 +29,7 @@ from trajcode.roles import find_roles
 TEXT_BYTES = 40 << 20
 
 _LONGEST_HEAD = 1 << 12
+_CONTROL = re.compile(rb"[\0-\x08\x0e-\x1a]")
 _LONE_VALUE = re.compile(rb'"?([-+]?[\d.]+(e[-+]?\d+)?|[\[(][-+\d\s.,e]+[\])])"?')
 _TOTAL = re.compile(rb'"?totals?:?"?[,;\t]', re.IGNORECASE)
 _COMMENT = re.compile(rb"#(?!N/A|[A-Z/0]+[!?])")  # Spreadsheets write errors such as #N/A.
@@ -79,7 +80,8 @@ def shape_of(top: bytes, end: bytes, before: TextShape | None) -> TextShape:
         return TextShape((), b"", None)
     if before and before.head.endswith(b"\n") and top.startswith(before.head) and before.named:
         return before
-    if b"\0" in top[:_LONGEST_HEAD]:
+    sample = top[:_LONGEST_HEAD]
+    if len(_CONTROL.findall(sample)) > 4 + len(sample) // 32:
         raise InputError("it is not text")
     pool = np.frombuffer(bytearray(top + bytes(SLACK)), np.uint8)
     separator, marks, header, _ = sniff(pool, len(top), top.endswith(end))

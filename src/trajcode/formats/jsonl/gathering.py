@@ -17,13 +17,18 @@ from trajcode.formats.jsonl.layout import SpelledLines
 from trajcode.formats.jsonl.templates import MOST_COLUMNS, templates_of
 from trajcode.formats.jsonl.tokens import LISTED, NO_PATH, STRING, Tokens
 from trajcode.parallel import ordered_map
-from trajcode.roles import find_roles
+from trajcode.roles import find_roles, usual_role
 
 #: The name of the values of lines that are lists.
 UNNAMED = "values"
 # Absent values take memory too. These bound the cells for each value that is there, and in all.
 _CELLS_A_VALUE, _FREE_CELLS, _MOST_CELLS = 4, 1 << 23, 1 << 25
 _LONGEST_LIST_OF_TEXT = 64
+
+
+class Remarks(NamedTuple):
+    left_out: list[str]  # The keys whose values stay in the templates.
+    strays: dict[str, int]  # By key, the first token that is a string where numbers are expected.
 
 
 class _Column(NamedTuple):
@@ -38,9 +43,9 @@ class _Column(NamedTuple):
         return math.prod(self.shape)
 
 
-def spelled_lines(tokens: Tokens, encoding: str, threads: int) -> tuple[SpelledLines, list[str]]:
-    """The lines taken apart, and the names of the keys whose values stay in the templates."""
-    columns, left_out = _chosen(tokens)
+def spelled_lines(tokens: Tokens, encoding: str, threads: int) -> tuple[SpelledLines, Remarks]:
+    """The lines taken apart."""
+    columns, remarks = _chosen(tokens)
     numbers = np.full(len(tokens.paths), -1, np.int16)
     for number, column in enumerate(columns):
         numbers[column.tokens] = number
@@ -55,12 +60,12 @@ def spelled_lines(tokens: Tokens, encoding: str, threads: int) -> tuple[SpelledL
         _mark_absent(named[name])
     head = Head(tokens.texts.pool[: bounds[0]].tobytes())
     table = SpelledTable(named, NO_SEPARATOR, POINT, encoding, head)
-    return SpelledLines(table, templates[firsts].tolist(), which), left_out
+    return SpelledLines(table, templates[firsts].tolist(), which), remarks
 
 
-def _chosen(tokens: Tokens) -> tuple[list[_Column], list[str]]:
+def _chosen(tokens: Tokens) -> tuple[list[_Column], Remarks]:
     """As many columns as there is room for, the fullest first, in the order of the text."""
-    found, left_out = [], []
+    found, left_out, strays = [], [], {}
     order = np.argsort(tokens.paths, kind="stable")
     counts = np.bincount(tokens.paths - NO_PATH)
     for path, own in enumerate(np.split(order, np.cumsum(counts)[:-1]), NO_PATH):
@@ -69,6 +74,8 @@ def _chosen(tokens: Tokens) -> tuple[list[_Column], list[str]]:
             parts = list(_columns_of(name, own, tokens))
             found += parts
             left_out += [name] * (not parts)
+            if parts and parts[0].textual and (stray := _stray_string(name, own, tokens)) >= 0:
+                strays[name] = stray
     room = min(max(_CELLS_A_VALUE * len(order), _FREE_CELLS), _MOST_CELLS)
     chosen: list[_Column] = []
     for column in sorted(found, key=lambda column: column.cells / len(column.tokens)):
@@ -77,7 +84,7 @@ def _chosen(tokens: Tokens) -> tuple[list[_Column], list[str]]:
             chosen.append(column)
         else:
             left_out.append(column.name)
-    return sorted(chosen, key=lambda column: column.tokens[0]), left_out
+    return sorted(chosen, key=lambda column: column.tokens[0]), Remarks(left_out, strays)
 
 
 def _are_null_objects(path: int, own: Array, tokens: Tokens) -> bool:
@@ -86,6 +93,14 @@ def _are_null_objects(path: int, own: Array, tokens: Tokens) -> bool:
     if texts.pool[texts.starts[own[0]]] != ord("n") or path not in tokens.keys[1:, 0]:
         return False
     return path > 0 and bool((texts.pool[texts.starts[own]] == ord("n")).all())
+
+
+def _stray_string(name: str, own: Array, tokens: Tokens) -> int:
+    """The first string among values that are mostly numbers, or are rewards. Otherwise -1."""
+    initials = tokens.texts.pool[tokens.texts.starts[own]]
+    strings = own[initials == ord('"')]
+    numbers = np.count_nonzero((initials >= ord("-")) & (initials <= ord("9")))
+    return int(strings[0]) if numbers >= len(strings) or usual_role(name) == "reward" else -1
 
 
 def _columns_of(name: str, own: Array, tokens: Tokens) -> Iterator[_Column]:

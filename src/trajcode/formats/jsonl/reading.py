@@ -19,7 +19,7 @@ from trajcode.formats.delimited.layout import LITERAL, Field, Spelling, Style
 from trajcode.formats.delimited.texts import SLACK
 from trajcode.formats.doubts import WHOLE_FILE
 from trajcode.formats.jsonl import layout
-from trajcode.formats.jsonl.gathering import UNNAMED, spelled_lines
+from trajcode.formats.jsonl.gathering import UNNAMED, Remarks, spelled_lines
 from trajcode.formats.jsonl.showing import Shapes
 from trajcode.formats.jsonl.tokens import Tokens, scan
 from trajcode.formats.text_files import UTF16, TextShape, character_start, open_text, read_text
@@ -29,7 +29,7 @@ from trajcode.streams import has_streams
 
 #: The most text in a piece, and so the longest line.
 TEXT_BYTES = 32 << 20
-_MOST_NAMED = 5
+_MOST_NAMED, _LONGEST_QUOTED = 5, 40
 _STARTS = HIDDEN + "new"
 _LINE_OF_JSON = re.compile(rb"(?:\A(?:\xef\xbb\xbf)?|[\r\n])[ \t]*+([{\[][^\r\n]*+)")
 
@@ -43,10 +43,10 @@ def read_stream(
 ) -> Iterator[Piece | Member]:
     """As `read`, for about `size` bytes that stand for text in this encoding."""
     shapes, alone, line, flags = Shapes(), True, 1, list[str]()
-    bad, first_bad, left_out = 0, 0, dict[str, None]()
+    bad = first_bad = 0
     for tokens, last in _runs(file):
         alone &= last
-        spelled, names = spelled_lines(tokens, encoding, threads)
+        spelled, remarks = spelled_lines(tokens, encoding, threads)
         flags = _with_flags(spelled, flags)
         piece, size = layout.pack(spelled), size - tokens.size
         _confirm(piece, tokens.texts.pool[: tokens.size], threads)
@@ -57,9 +57,13 @@ def read_stream(
         piece.steps_after = max(size, 0) * tokens.row_count // max(tokens.size, 1)
         first_bad = first_bad if bad else line + tokens.first_bad_line
         bad, line = bad + tokens.bad_lines, line + tokens.line_count
-        left_out |= dict.fromkeys(names[:_MOST_NAMED])
-        if last:
-            piece.doubts = _doubts(bad, first_bad, list(left_out)[:_MOST_NAMED])
+        piece.doubts = _doubts(remarks, tokens, piece.lines)
+        if last and bad:
+            others = f", and neither are {bad - 1:,} more lines" if bad > 1 else ""
+            piece.doubts[WHOLE_FILE] = (
+                f"Line {first_bad:,} is not one JSON object or list{others}. Such lines are kept, "
+                "but are not steps"
+            )
         yield piece
     if not alone:
         yield shapes.member()
@@ -155,12 +159,14 @@ def _confirm(piece: Piece, text: Array, threads: int) -> None:
         raise TrajcodeError("this file would not come back as it is, which is a fault in trajcode")
 
 
-def _doubts(bad: int, first_bad: int, left_out: list[str]) -> dict[str, str]:
-    doubts = dict.fromkeys(left_out, "is too sparse or uneven to be among the steps, but is kept")
-    if bad:
-        others = f", and neither are {bad - 1:,} more lines" if bad > 1 else ""
-        doubts[WHOLE_FILE] = (
-            f"Line {first_bad:,} is not one JSON object or list{others}. Such lines are kept, but "
-            "are not steps"
+def _doubts(remarks: Remarks, tokens: Tokens, lines: Array) -> dict[str, str]:
+    uneven = "is too sparse or uneven to be among the steps, but is kept"
+    doubts = dict.fromkeys(remarks.left_out[:_MOST_NAMED], uneven)
+    for name, token in list(remarks.strays.items())[:_MOST_NAMED]:
+        [text] = tokens.texts[np.array([token])].tolist()
+        said, line = (
+            text[1:-1].decode(errors="replace")[:_LONGEST_QUOTED],
+            lines[tokens.rows[token]],
         )
+        doubts[name] = f"is read as text: {said!r} on line {line} is a string, not a number"
     return doubts

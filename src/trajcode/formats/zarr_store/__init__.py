@@ -20,7 +20,14 @@ from trajcode.formats.failures import reading, rebuilding
 from trajcode.formats.folder.listing import FILE, NewFolder, check_name
 from trajcode.formats.pools import Dispenser, Gatherer
 from trajcode.formats.spool import spooled
-from trajcode.formats.step_arrays import EPISODE_START, layout_member, plain, spans, stored_layout
+from trajcode.formats.step_arrays import (
+    EPISODE_START,
+    last_row_gaps,
+    layout_member,
+    plain,
+    spans,
+    stored_layout,
+)
 from trajcode.formats.step_arrays import steps as steps
 from trajcode.formats.step_finding import FoundSteps, find_steps
 from trajcode.formats.zarr_store import stores
@@ -92,7 +99,7 @@ def _read_columns(
     skipped = 0
     for low, high in list(spans(0, found.steps, size)) or [(0, 0)]:
         marks = found.start_marks(low, high)
-        gaps, columns = _gaps(marks, low), {}
+        gaps, columns = last_row_gaps(marks, low), {}
         last = gaps + np.arange(len(gaps))
         for name, array in arrays.items():
             longer = array.shape[0] > found.steps
@@ -107,11 +114,6 @@ def _read_columns(
     for name, array in arrays.items():
         if array.shape[0] > found.steps:
             yield from pools.add(f"last/{name}", array[-1:])
-
-
-def _gaps(marks: Array, steps_before: int) -> Array:
-    """The steps that the last row of an earlier episode comes before."""
-    return np.flatnonzero(marks)[0 if steps_before else 1 :]
 
 
 def restore(path: Path, pieces: Iterable[Piece], members: Members, threads: int) -> None:
@@ -175,7 +177,7 @@ def _fill_columns(
     done = 0
     for piece in pieces:
         columns = plain(piece.columns)
-        gaps = _gaps(columns[EPISODE_START] if marked else np.zeros(0), done)
+        gaps = last_row_gaps(columns[EPISODE_START] if marked else np.zeros(0), done)
         for name, (filler, extra) in fillers.items():
             rows = columns[name or _UNNAMED]
             done += len(rows)
