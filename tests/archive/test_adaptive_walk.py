@@ -1,11 +1,14 @@
 """The walk that learns its model as it goes, and which logs get it."""
 
+import contextlib
 import itertools
+import random
 
 import numpy as np
 import pytest
 from adaptive_mdp_decoder import decode as second_decode
 from assertions import assert_same_steps
+from test_damage import forge, mutate, records_of
 
 import trajcode as tc
 from trajcode.codecs.walk import offers
@@ -102,3 +105,13 @@ def test_any_bytes_give_an_error_or_steps_within_the_alphabets():
     assert refused > len(data) // 2
     with pytest.raises(tc.CorruptError):
         adaptive_mdp.decode(data, 500, Alphabets(1 << 16, 256, 2))
+
+
+def test_forged_files_do_no_harm(thin, soon):
+    steps, chance = thin.sample(17_000, seed=0), random.Random(0)
+    [(kind, payload)] = records_of(tc.encode(steps))
+    for _ in range(200):
+        # The notes are near the head.
+        with contextlib.suppress(tc.TrajcodeError):
+            back = tc.decode(forge([(kind, mutate(payload[:120], chance) + payload[120:])]))
+            assert [c.tobytes() for c in back.values()] == [c.tobytes() for c in steps.values()]

@@ -2,13 +2,17 @@
 
 import functools
 import lzma
+import random
 
 import agents
 import numpy as np
 import pytest
 from assertions import assert_same_steps
+from test_damage import mutate
 
 import trajcode as tc
+from trajcode.codecs.learned.sections import decode_columns, encode_columns
+from trajcode.columns import ColumnSpec, row_count
 from trajcode.studies.arrangements import packed_rows
 
 pyppmd = pytest.importorskip("pyppmd")
@@ -69,3 +73,18 @@ def test_a_time_limit_is_not_taken_for_memory(limit):
     source = tc.Source(mdp, tc.uniform(mdp))
     steps = source.sample(LONG, seed=0)
     assert codec_of(tc.encode(steps)) == codec_of(tc.encode(steps, source)) == ["ans"]
+
+
+def test_forged_histories_do_no_harm():
+    columns = agents.a_replay_buffer(1200, np.random.default_rng(0))
+    columns["reward"] = np.roll(columns["action"], 20) % 2
+    specs = [ColumnSpec.of(name, column) for name, column in columns.items()]
+    sections, chance, refused = encode_columns(columns, {}, {}), random.Random(0), 0
+    for _ in range(300):
+        # A section's plan is at its head.
+        forged = [mutate(s[:30], chance) + s[30:] if chance.random() < 0.5 else s for s in sections]
+        try:
+            assert row_count(decode_columns(forged, specs, 1200, {})) == 1200
+        except tc.CorruptError:
+            refused += 1
+    assert 0 < refused < 300

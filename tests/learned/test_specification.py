@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from trajcode.codecs.learned.engine import decode_variables, encode_symbols
-from trajcode.codecs.learned.plans import MEMORIES, Plan, Tap, read_plan, write_plan
+from trajcode.codecs.learned.plans import MEMORIES, Plan, RowHistory, Tap, read_plan, write_plan
 from trajcode.wire import Cursor
 
 Z = itertools.accumulate(range(2047), lambda z, _: z * 4271771996 >> 32, initial=2**32)
@@ -39,7 +39,9 @@ class SecondDecoder:
         self.lines, self.symbols, self.risk = {}, [], 2**23
         self.weights = collections.defaultdict(lambda: 98304 // (len(plan.contexts) + 1))
         self.shared, self.biases, self.recent = (collections.Counter() for _ in range(3))
-        self.history = self.source = self.matched = self.asked = self.wrong = 0
+        self.hash = self.source = self.matched = self.asked = self.wrong = 0
+        self.string, self.places = [], {}
+        self.expected = self.match = self.run = self.misses = 0
 
     def read(self, p):
         mid = self.lo + ((self.hi - self.lo) * p >> 16)
@@ -86,6 +88,33 @@ class SecondDecoder:
             lines[i][slot] = self.take_in(counter, a)
         return a
 
+    def stirred(self, keys, question, hint):
+        stirred = [stir(key, question) for key in keys]
+        if self.plan.history and self.plan.history.match_order:
+            stirred[-1] = stir(keys[-1], hint)
+        return stirred
+
+    def window(self, order):
+        last = self.string[::-1][:order]
+        return sum(y * 0x5851F42D4C957F2D**j for j, y in enumerate(last)) % 2**64
+
+    def trust_in_match(self, order, rows):
+        if self.match:
+            wrong = self.symbols[-1] != self.expected
+            self.run = 0 if wrong else self.run + 1
+            self.misses, self.match = (2 * self.misses + wrong) % 256, self.match + 1
+        h = stir(self.window(order), 0)
+        j, check = (h >> 44) % 2 ** min(rows.bit_length() + 1, 20), (h >> 33) % 2048
+        r, known = self.places.get(j, (0, 0))
+        if r and known == check and self.run < order:
+            self.match, self.run, self.misses = r, order, 0
+        self.places[j] = len(self.symbols), check
+        if not self.match:
+            return 0
+        self.expected = self.symbols[self.match]
+        g = sum(least <= self.run - order + 1 for least in (1, 2, 3, 5, 9, 24, 100))
+        return 1 + 4 * g + min(self.misses.bit_count(), 3)
+
     def symbol(self, k, *others):
         if 2 * len(self.lines) >= 2**self.plan.table_bits:
             self.lines.clear()
@@ -98,14 +127,17 @@ class SecondDecoder:
         for number, key in enumerate([k, stir(k, -2), stir(k, -3)][: self.plan.pages]):
             page = self.line(key)
             for r, y in enumerate(page[9 : 9 + page[1]]):
-                if self.ask(page, [stir(key, -2 - y) for key in others], 2 + r, min(number + r, 1)):
+                keys = self.stirred(others, -2 - y, int(y == self.expected))
+                if self.ask(page, keys, 2 + r, min(number + r, 1)):
                     return y
             if page[1] < 7:
                 break
         x = 0
         for done, b in enumerate(reversed(range(self.plan.top.bit_length()))):
             if done % 4 == 0:
-                slot, keys = 1, [stir(key, (x + 2**32) >> b) for key in (k, *others)]
+                d = 8 * self.expected >> b
+                hint = 32 * b + (3 + d % 16 if d >> 4 == x >> (b + 1) else 2)
+                slot, keys = 1, self.stirred([k, *others], (x + 2**32) >> b, hint)
                 first = self.line(keys[0])
             a = x + 2**b <= self.plan.top and self.ask(
                 first, keys[1:], slot, 2 + min((b + 1) // 2, 3)
@@ -117,8 +149,8 @@ class SecondDecoder:
         return x
 
     def move_lzp(self, x):
-        self.history = (4 * self.history + stir(0, x)) % 2**64
-        h = stir(0, self.history)
+        self.hash = (4 * self.hash + stir(0, x)) % 2**64
+        h = stir(0, self.hash)
         if self.source and self.symbols[self.source] == x:
             self.source, self.matched = self.source + 1, self.matched + 1
         elif self.matched >= 2 * 2**self.plan.lzp:
@@ -129,14 +161,23 @@ class SecondDecoder:
             self.recent[h >> 48] = len(self.symbols)
 
     def decode(self, given):
-        for row in range(len(given)):
-            keys = []
-            for i, context in enumerate(self.plan.contexts):
-                keys.append(i * 2**40)
-                for tap in filter(context.__contains__, self.plan.taps):
-                    values = self.symbols if tap.variable else given
-                    value = values[row - tap.lag] if row >= tap.lag else 0
-                    keys[-1] = stir(keys[-1], value >> tap.shift)
+        def with_taps(key, taps):
+            for tap in taps:
+                values, row = self.symbols if tap.variable else given, len(self.symbols) - tap.lag
+                key = stir(key, (values[row] if row >= 0 else 0) >> tap.shift)
+            return key
+
+        for _ in given:
+            starts = [i * 2**40 for i in range(len(self.plan.contexts))]
+            if history := self.plan.history:
+                self.string.append(with_taps(7 * 2**40, history.taps))
+                starts = [s + self.window(k) for s, k in zip(starts, history.orders, strict=True)]
+                if history.match_order:
+                    starts[-1] += self.trust_in_match(history.match_order, len(given)) * 2**32
+            keys = [
+                with_taps(start, filter(context.__contains__, self.plan.taps)) % 2**64
+                for start, context in zip(starts, self.plan.contexts, strict=True)
+            ]
             self.symbols.append(self.symbol(*keys))
             if self.plan.lzp:
                 self.move_lzp(self.symbols[-1])
@@ -146,7 +187,13 @@ class SecondDecoder:
 @pytest.mark.parametrize("table_bits", [9, 16])
 @pytest.mark.parametrize(
     "options",
-    [{}, {"pages": 3, "memory": 0}, {"pages": 1, "skips_mixing": True}, {"skips_mixing": True, "lzp": 3}],
+    [
+        *({}, {"pages": 3, "memory": 0}),
+        *({"pages": 1, "skips_mixing": True}, {"skips_mixing": True, "lzp": 3}),
+        {"history": RowHistory((Tap(0), Tap(1, 1)), (0, 63, 2), 0)},
+        {"history": RowHistory((Tap(1, 1),), (1, 0, 0), 4)},
+        {"history": RowHistory((Tap(1, 1), Tap(1, 63, shift=8)), (0, 3, 0), 9), "pages": 2},
+    ],
     ids=str,
 )
 def test_both_decoders_read_the_stream(options, table_bits):

@@ -1,12 +1,13 @@
 """Choosing a codec for each column of a piece. No other module compares codecs."""
 
+import functools
 import graphlib
-import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from trajcode.codecs.checksum import checksum
-from trajcode.codecs.registry import CODECS, codec_named
+from trajcode.codecs.registry import CODECS, Codec, codec_named
 from trajcode.codecs.seam import Offer, OfferedModel, Request
 from trajcode.container.block import Mismatches
 from trajcode.container.groups import Group
@@ -29,15 +30,15 @@ class ChosenRoute:
         return self.request.blocks(max([offer.least_blocks for offer in self.offers], default=1))
 
     def encode(self, rows: slice, threads: int) -> list[Group]:
-        names, groups = list(self.request.piece), []
-        places = {name: place for place, name in enumerate(names)}
+        piece, groups = self.request.piece, []
+        names = list(piece)
+        place_of = dict(zip(names, range(len(names)), strict=True)).__getitem__
         for offer in self.offers:
             codec, payload = codec_named(offer.codec), offer.encode(rows, threads)
-            own, reads = (
-                tuple(sorted(map(places.__getitem__, n))) for n in (offer.columns, offer.reads)
-            )
+            own = tuple(sorted(map(place_of, offer.columns)))
+            reads = tuple(sorted(map(place_of, offer.reads)))
             if codec.checksummed:
-                payload += checksum([self.request.piece[names[place]][rows] for place in own])
+                payload += checksum([piece[names[place]][rows] for place in own])
             groups.append(Group(codec.id, own, reads, payload))
         return groups
 
@@ -47,12 +48,12 @@ def choose_route(request: Request) -> ChosenRoute:
 
     With `fast`, a codec offers only what suits speed, so nothing is compared.
     """
-    *special, general = map(importlib.import_module, dict.fromkeys(c.module for c in CODECS))
+    *special, general = _modules(*CODECS)
     request.free = request.readable = list(request.piece)
     taken: list[Offer] = []
     mismatches = None
-    for module in special:
-        offer = module.offer(request) if request.free else None
+    for module in special if request.free else ():
+        offer = module.offer(request)
         if offer is None:
             continue
         mismatches = offer.mismatches() if offer.mismatches else mismatches
@@ -62,11 +63,18 @@ def choose_route(request: Request) -> ChosenRoute:
             taken.append(offer)
             own = set(offer.columns)
             request.free = [name for name in request.free if name not in own]
+            if not request.free:
+                break
             readable = {*_settled(taken), *request.free}
             request.readable = [name for name in request.piece if name in readable]
     if request.free:
         taken.append(general.offer(request))
     return ChosenRoute(request, _in_reading_order(taken), mismatches)
+
+
+@functools.cache
+def _modules(*codecs: Codec) -> list[Any]:
+    return list(dict.fromkeys(codec.load() for codec in codecs))
 
 
 def _smaller(

@@ -91,7 +91,7 @@ class Offer(NamedTuple):
     mismatches: Callable[[], Mismatches] | None = None
     #: The fewest blocks that it would have the piece cut into.
     least_blocks: int = 1
-    #: If `bits` are those of just these rows, each coded as a block, its rival is tried on them too.
+    #: If `bits` are those of just these rows, each coded as a block, the rival is tried on them.
     trial: Sequence[slice] = ()
 
 
@@ -131,9 +131,9 @@ class Request:
     #: The columns that an offer may read, unless it takes them itself.
     readable: Sequence[str] = ()
 
-    @property
-    def rows(self) -> int:
-        return row_count(self.piece)
+    def __post_init__(self) -> None:
+        self.rows = row_count(self.piece)
+        self._fewest_blocks = 0
 
     @cached_property
     def episode_starts(self) -> Array:
@@ -144,7 +144,9 @@ class Request:
 
     def blocks(self, least: int = 1) -> list[slice]:
         """The rows of each block, if the piece is cut into at least so many."""
-        count = 1 if self.whole else max(-(-self.rows // rows_per_block(self.piece)), least)
+        if not self._fewest_blocks and not self.whole:
+            self._fewest_blocks = -(-self.rows // rows_per_block(self.piece))
+        count = 1 if self.whole else max(self._fewest_blocks, least)
         return [slice(k * self.rows // count, (k + 1) * self.rows // count) for k in range(count)]
 
     def sample(self, rows: int, runs: int = 8) -> list[slice]:

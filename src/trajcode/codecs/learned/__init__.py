@@ -14,6 +14,8 @@ from trajcode.container.schema import Schema
 from trajcode.roles import STEP_ROLES
 from trajcode.wire import Buffer, Cursor, sized
 
+_GLANCE_ROWS = 256
+
 
 def offer(request: Request) -> Offer:
     """It takes every free column, with the roles that other codecs have taken as contexts."""
@@ -24,7 +26,7 @@ def offer(request: Request) -> Offer:
         for name in request.readable
         if name in roles
         and name not in names
-        and _is_context(ColumnSpec.of(name, request.piece[name]))
+        and _is_context(name, request.piece[name])
     )
 
     block_rows = request.blocks()[0].stop
@@ -81,8 +83,15 @@ def _sections(payload: Buffer, count: int) -> list[Buffer]:
     return [*(cursor.sized() for _ in range(count - 1)), cursor.rest()]
 
 
-def _is_context(spec: ColumnSpec) -> bool:
-    return math.prod(spec.shape) == 1 and spec.dtype.kind in "biufUST"
+def _is_context(name: str, column: Column) -> bool:
+    """A measurement that seldom recurs tells nothing as a context, and costs a reader time."""
+    spec = ColumnSpec.of(name, column)
+    if math.prod(spec.shape) != 1 or spec.dtype.kind not in "biufUST":
+        return False
+    if isinstance(column, Categorical) or spec.dtype.kind != "f":
+        return True
+    some = column[:: len(column) // _GLANCE_ROWS + 1]
+    return 2 * len(np.unique(some)) <= len(some)
 
 
 def _context(column: Column) -> Column:

@@ -40,6 +40,8 @@ class NumberedSteps(NamedTuple):
         states = [columns[role] for role in ("state", "next_state") if role in columns]
         if states[0].dtype != states[-1].dtype:
             return None
+        if "truncated" in columns and columns["truncated"].view(np.uint8).max() > 1:
+            return None  # A bool of other bits would not match its checksum.
         steps, values = np.zeros((5, row_count(columns)), np.uint16), {}
         terminated = np.zeros(steps.shape[1], np.uint16)
         lines = {"action": steps[ACTION], "reward": steps[RESULT], "terminated": terminated}

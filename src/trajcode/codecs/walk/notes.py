@@ -76,7 +76,7 @@ def _decode_words(
 
 def _pack_numbers(numbers: Array) -> bytes:
     if len(numbers) <= _SHORT_LIST:
-        return varints(*numbers.tolist())
+        return varints(*numbers.tolist()) if len(numbers) else b""
     return sized(pack_array(numbers.astype(np.uint32)))
 
 

@@ -26,6 +26,7 @@ from trajcode.roles import STEP_ROLES, Roles
 from trajcode.wire import Buffer, Cursor, sized, varint
 
 _TEXT_NUMBERS = np.dtype(np.int32)
+_FLAG_TYPES, _USUAL_TYPES = {np.dtype(bool)}, set(map(np.dtype, "?bBhHiIlLfd"))
 
 
 class Numbered(NamedTuple):
@@ -36,6 +37,8 @@ class Numbered(NamedTuple):
     has_state: bool  # If not, the state is always 0.
 
     def take(self, rows: slice) -> "Numbered":
+        if (rows.start, rows.stop) == (0, len(self.columns["state"])):
+            return self
         return self._replace(columns=take_rows(self.columns, rows))
 
     def section(self, role: str) -> bytes:
@@ -77,9 +80,12 @@ def as_numbers(
         column = columns.get(roles[role]) if role in roles else None
         if column is None:
             continue
+        known = labels.get(role) if labels else None
+        if known is None and isinstance(column, np.ndarray) and _is_carried_as_it_is(column, role):
+            numbers[role] = column
+            continue
         spec = ColumnSpec.of(role, column)
         dtype = number_type(spec, role)
-        known = labels.get(role) if labels else None
         if dtype is None or (labels and is_text(spec) != (known is not None)):
             continue
         if isinstance(column, Categorical) or is_text(spec):
@@ -97,6 +103,12 @@ def as_numbers(
         numbering = _numbering(text.values, labels[role] if labels else _all_text(texts, role))
         numbers[role], dictionaries[role] = numbering[text.codes], (numbering, text.values)
     return Numbered(with_state(numbers), dictionaries, "state" in numbers)
+
+
+def _is_carried_as_it_is(column: Array, role: str) -> bool:
+    """The usual case, which short episodes cannot afford to find the long way."""
+    usual = _FLAG_TYPES if role == "truncated" else _USUAL_TYPES
+    return column.dtype in usual and column.ndim == 1 and column.flags.carray
 
 
 def with_state(numbers: Steps) -> Steps:

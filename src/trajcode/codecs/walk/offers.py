@@ -12,11 +12,12 @@ from trajcode.codecs.walk.payload import join_group
 from trajcode.codecs.walk.ready_tables import ReadyTable, table_of
 from trajcode.codecs.walk.survey import Survey, conditional_bits
 from trajcode.codecs.walk.table_walk import TableWalk, carried_roles
-from trajcode.columns import MAX_BLOCK_STEPS
+from trajcode.columns import MAX_BLOCK_STEPS, Array
 from trajcode.errors import LimitError
 from trajcode.mdp.labels import labels_for
 from trajcode.mdp.model import MDP
 from trajcode.mdp.source import mdp_of
+from trajcode.memo import remembered
 from trajcode.roles import STEP_ROLES
 
 if TYPE_CHECKING:
@@ -64,9 +65,7 @@ def _given_walk(request: Request) -> TableWalk | None:
     if model is None or (isinstance(model, MDP) and coder not in (None, "ans")):
         return None
     mdp = mdp_of(model)
-    labels = {role: labels_for(mdp, role) for role in STEP_ROLES}
-    text = {r: n if n is not None and n.dtype.kind == "U" else None for r, n in labels.items()}
-    numbered = as_numbers(request.columns(request.free), request.roles, text)
+    numbered = as_numbers(request.columns(request.free), request.roles, _text_labels(mdp))
     if numbered is None or "action" not in numbered.columns:
         return None
     if not numbered.has_state and mdp.n_states > 1:
@@ -75,6 +74,12 @@ def _given_walk(request: Request) -> TableWalk | None:
     coder = "adaptive-policy" if model is mdp else coder or "ans"
     origin = "embedded" if settings.embed else "detached"
     return TableWalk(request, numbered, ready, coder, origin, mdp.time_limit or 0)
+
+
+@remembered
+def _text_labels(mdp: MDP) -> dict[str, Array | None]:
+    labels = {role: labels_for(mdp, role) for role in STEP_ROLES}
+    return {r: n if n is not None and n.dtype.kind == "U" else None for r, n in labels.items()}
 
 
 class _Choice:
@@ -144,19 +149,22 @@ class _Choice:
             suits = survey and _suits_a_table(survey.kinds, survey.bits, request.rows)
         except LimitError:
             return None
-        if survey is None or not (suits or settings.coder or settings.fast):
-            drifts = survey is not None and survey.drifts
-            return None if settings.fast or settings.coder or drifts else self._adaptive_offer()
         if not (settings.coder or settings.fast):
-            if not self._numbered.has_state or survey.drifts or self._has_memory(survey.bits):
+            if not self._numbered.has_state or (survey and survey.drifts):
                 return None
+            if self._has_memory(survey.bits if survey else math.inf):
+                return None
+            if not suits:
+                return self._adaptive_offer()
+        if survey is None:
+            return None
         table, coder = ReadyTable(survey.table), settings.coder or "ans"
         return TableWalk(request, self._numbered, table, coder, "fitted").offer()
 
     def _adaptive_offer(self) -> Offer | None:
         """For a Markov log that is too thinly sampled to pay for a table."""
         request, numbered = self._request, self._numbered
-        if not numbered.has_state or not self._rewards_are_fixed() or self._has_memory(math.inf):
+        if not self._rewards_are_fixed():
             return None
         from trajcode.codecs.walk.adaptive import NumberedSteps
 
