@@ -7,8 +7,8 @@ import random
 import numpy as np
 import pytest
 from adaptive_mdp_decoder import decode as second_decode
+from archive.test_damage import forge, mutate, records_of
 from assertions import assert_same_steps
-from test_damage import forge, mutate, records_of
 
 import trajcode as tc
 from trajcode.codecs.walk import offers

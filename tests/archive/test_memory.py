@@ -7,8 +7,8 @@ import random
 import agents
 import numpy as np
 import pytest
+from archive.test_damage import mutate
 from assertions import assert_same_steps
-from test_damage import mutate
 
 import trajcode as tc
 from trajcode.codecs.learned.sections import decode_columns, encode_columns

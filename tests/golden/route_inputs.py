@@ -19,7 +19,7 @@ def round_a_hub(states, actions, seed):
             following = leap if draw < 0.02 else 0
         terminated, age = following % 97 == 1, age + 1
         truncated = age == 40_000 or (age > 99 and draw > 0.9999)
-        rows.append((state, (state + side * (state > 0)) % actions, following, terminated, truncated))
+        rows.append((state, (state + side) % actions, following, terminated, truncated))
         state, age = (leap % 3, 0) if terminated or truncated else (following, age)
     names = ("state", "action", "next_state", "terminated", "truncated")
     return dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))

@@ -24,9 +24,7 @@ def offer(request: Request) -> Offer:
     reads = tuple(
         name
         for name in request.readable
-        if name in roles
-        and name not in names
-        and _is_context(name, request.piece[name])
+        if name in roles and name not in names and _is_context(name, request.piece[name])
     )
 
     block_rows = request.blocks()[0].stop

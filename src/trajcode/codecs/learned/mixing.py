@@ -326,7 +326,10 @@ def _extend_history(coder: Any, cells: Array, recent: Array, row: int) -> None:
         coder.match_misses = coder.match_misses * 2 + (not right) & 255
         coder.match_row += 1
     order, key = coder.orders[MAX_CONTEXTS], _stir(_window(coder, row, MAX_CONTEXTS), 0)
-    slot, check = _at(coder.matches + (key >> 44 & coder.match_mask)), key >> 33 & 2**_CHECK_BITS - 1
+    slot, check = (
+        _at(coder.matches + (key >> 44 & coder.match_mask)),
+        key >> 33 & 2**_CHECK_BITS - 1,
+    )
     found = (recent[slot] ^ check) % 2**_CHECK_BITS == 0 and recent[slot] >> _CHECK_BITS > 0
     # After a miss the old match is kept until there is a new one, since it may go on.
     if found and coder.match_run < order:

@@ -23,7 +23,7 @@ def find_anchors(states: Array, actions: Array, anchors: Array) -> int:
     """Hash some runs of 64 rows, chosen by content, so that a run that recurs is chosen again."""
     window, found = u64(0), 0
     for row in range(len(states)):
-        step = _mixed(u64(states[row])) + u64(actions[row])
+        step = _mixed(u64(states[row])) + u64(actions[row]) + u64(1)
         window = (window << u64(1)) + (_mixed(step) >> u64(7) ^ _mixed(step))
         if window >> u64(64 - ANCHOR_BITS) == 0 and found < len(anchors):
             anchors[found] = window

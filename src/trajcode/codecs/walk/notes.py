@@ -49,7 +49,9 @@ def decode_walk(ready: ReadyTable, codec: str, bits: Buffer, notes: Buffer, colu
     row_map, breaks = ready.row_map(columns), Breaks(jump_steps, jump_nodes, time_limit)
     words, cuts = _decode_words(ready.coder(codec), bits, steps, breaks, row_map.words)
     on_walk = (
-        {role: np.empty_like(c[:steps]) for role, c in columns.items()} if len(impossible) else columns
+        {role: np.empty_like(c[:steps]) for role, c in columns.items()}
+        if len(impossible)
+        else columns
     )
     row_map.fill(words, cuts, on_walk)
     if len(wrong_flags) and "truncated" in columns:
