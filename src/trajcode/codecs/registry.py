@@ -1,9 +1,13 @@
 """The table of codecs. A new codec is one module or package, and one line here."""
 
+import functools
 import importlib
 from typing import Any, NamedTuple
 
 from trajcode.container.ids import named
+
+# Asking the import system each time would slow the decoding of short episodes.
+_imported = functools.cache(importlib.import_module)
 
 
 class Codec(NamedTuple):
@@ -14,7 +18,7 @@ class Codec(NamedTuple):
     checksummed: bool = True
 
     def load(self) -> Any:
-        return importlib.import_module(self.module)
+        return _imported(self.module)
 
 
 #: Modules are asked for offers in this order. The last takes whatever is left, and its estimate is
