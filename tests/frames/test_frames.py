@@ -11,7 +11,7 @@ from PIL import Image
 import trajcode as tc
 from trajcode import columns
 from trajcode.archive import held_piece
-from trajcode.codecs.frames import distinct, family, methods
+from trajcode.codecs.frames import distinct, methods, open_pages
 from trajcode.columns import same_steps
 
 COLOUR, ACTION = game(200)
@@ -198,8 +198,12 @@ def test_a_fast_file_decodes_only_the_pages_that_are_read(monkeypatch):
     monkeypatch.setattr(methods, "_FAST_PAGE_BYTES", 4 * GREY[0].nbytes)
     steps, checked = {**stacked(GREY, 2, 1), "reward": ACTION / 2}, []
     reader, rows = tc.Reader(tc.encode(steps, fast=True)), np.array([150, 3, 150])
-    monkeypatch.setattr(family, "verify", lambda values, _: checked.append(values))
+    monkeypatch.setattr(open_pages, "verify", lambda values, _: checked.append(values))
     assert same_steps(reader.read(columns=["reward"]), {"reward": steps["reward"]})
     assert not checked
     assert same_steps(reader.take(rows), {name: column[rows] for name, column in steps.items()})
-    assert 3 <= len(checked) <= 7  # The order, and at most three pages a row.
+    assert 2 <= len(checked) <= 6  # At most three pages a row.
+    for _ in range(2):
+        for row in range(200):
+            assert np.array_equal(reader.take([row])["state"][0], steps["state"][row])
+    assert len(checked) < 150  # Pages that are read again and again are kept.

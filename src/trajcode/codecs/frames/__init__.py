@@ -103,7 +103,14 @@ class _OpenFrames:
         return sum([family.nbytes for family in list(self._open.values())])
 
     def read(self, rows: Rows, names: Sequence[str], out: Steps) -> Columns:
-        return {name: self._family(name).read(name, rows, out.get(name)) for name in names}
+        wanted: dict[OpenFamily, list[str]] = {}
+        for name in names:
+            wanted.setdefault(self._family(name), []).append(name)
+        return {
+            name: column
+            for family, own in wanted.items()
+            for name, column in family.read(rows, own, out).items()
+        }
 
     def _family(self, name: str) -> OpenFamily:
         stored, (specs, data) = self._stored, self._coded[name]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from trajcode.codecs.frames.answers import at
+from trajcode.codecs.frames.answers import at, signed
 from trajcode.columns import Array
 from trajcode.jit import bare_kernel, inline
 
@@ -78,13 +78,13 @@ def _code_row(
     holes, has_holes = work[5], raster.depth == HOLED_DEPTH
     span, most = raster.width + 2 * BORDER, (1 << raster.depth) - 1
     state, position = coder.registers[0], coder.registers[1]
-    west = far_west = np.int64(plane[start - 1])
-    size = far_size = np.int64(sizes[start - span])
+    west = far_west = signed(plane[start - 1])
+    size = far_size = signed(sizes[start - span])
     lead = 0
     for x in range(raster.width):
         here, up = at(start + x), start + x - span
-        first = np.int32(alone[here] + weights[0, 8] * far_west + weights[0, 9] * west)
-        second = np.int32(helped[here] + weights[1, 8] * far_west + weights[1, 9] * west)
+        first = signed(np.int32(alone[here] + weights[0, 8] * far_west + weights[0, 9] * west))
+        second = signed(np.int32(helped[here] + weights[1, 8] * far_west + weights[1, 9] * west))
         lead += leads[at(up - 1)] + leads[at(up)] + leads[at(up + 1)] + leads[at(up - span)]
         fine = min(max(first if lead < 0 else second, 0), most << WEIGHT_BITS)
         guess = fine + (1 << WEIGHT_BITS - 1) >> WEIGHT_BITS
@@ -100,13 +100,13 @@ def _code_row(
             share = coder.shares[at(table * TOKENS + token)]
             state = (share >> 16) * (state >> CHANCE_BITS) + slot - (share & 65535)
             state, position = _refilled(state, position, coder.words)
-            miss = np.int64(token)
+            miss = signed(token)
             if token >= 16:
                 miss = _FIRST_VALUES[token] + (state & (1 << _EXTRA_BITS[token]) - 1)
                 state, position = _refilled(state >> _EXTRA_BITS[token], position, coder.words)
             value = guess - sign * (miss >> 1 ^ -(miss & 1)) & most
         else:
-            value = np.int64(plane[here])
+            value = signed(plane[here])
             error = (sign * (guess - value) + (most + 1 >> 1) & most) - (most + 1 >> 1)
             miss = _HOLE if has_holes and value == 0 else error << 1 ^ error >> 63
             coder.words[at(done + x)] = table << 17 | miss
@@ -213,6 +213,6 @@ def write_misses(words: Array, shares: Array) -> tuple[int, int]:
         if state >> 63 - CHANCE_BITS >= share >> 16:
             position -= 1
             words[at(position)], state = state, state >> 32
-        whole = np.int64(at(state) // at(share >> 16))
+        whole = signed(at(state) // at(share >> 16))
         state += (whole << CHANCE_BITS) - whole * (share >> 16) + (share & 65535)
     return state, position

@@ -1,8 +1,6 @@
 """The bytes of a family: columns that share their frames. docs/format-frames.md specifies them."""
 
 import math
-import mmap
-import threading
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -10,18 +8,19 @@ import numpy as np
 from trajcode.codecs.checksum import CHECKSUM_BYTES, checksum, verify
 from trajcode.codecs.frames import methods, order
 from trajcode.codecs.frames.methods import CAMERA, ZSTD
+from trajcode.codecs.frames.open_pages import OpenPages
 from trajcode.codecs.frames.raster import MOST_PIXELS, Raster
 from trajcode.codecs.seam import Rows
-from trajcode.columns import MAX_BLOCK_BYTES, Array, ColumnSpec, Frames, Stack
+from trajcode.columns import MAX_BLOCK_BYTES, Array, ColumnSpec, Frames, Stack, Steps
 from trajcode.errors import expect
 from trajcode.packing.compressors import pack_array, unpack_array
-from trajcode.parallel import map_all
 from trajcode.wire import Cursor, sized, varints
 
 _MOST_CHANNELS = 4
 #: A smaller frame would have a decoder spend more memory on its slot than on its samples.
 _LEAST_SIDE = 8
 _LEVELS = 256
+_NO_REFERENCES = np.zeros(0, np.int64)
 
 
 def encode_family(columns: Sequence[Frames], actions: Array, fast: bool, threads: int) -> bytes:
@@ -70,7 +69,7 @@ def _read_stack(cursor: Cursor, spec: ColumnSpec) -> tuple[Stack, Raster, int]:
 
 
 class OpenFamily:
-    """Decodes each page when one of its frames is first read, and keeps it."""
+    """Holds the order of the frames, and expands them for the rows that are read."""
 
     def __init__(
         self,
@@ -81,49 +80,25 @@ class OpenFamily:
         threads: int,
     ) -> None:
         expect(rows and len({spec[1:] for spec in specs}) == 1, "its frames are not alike")
-        self._stack, self._raster, self._method = _read_stack(cursor, specs[0])
-        slots, self._threads = len(specs) * self._stack.slots, threads
-        if self._method == ZSTD:
-            codes = order.unpack_ages(cursor.sized(), rows, slots)
-            self._references = np.zeros(0, np.int64)
+        self._stack, raster, method = _read_stack(cursor, specs[0])
+        slots = len(specs) * self._stack.slots
+        if method == ZSTD:
+            codes, references = order.unpack_ages(cursor.sized(), rows, slots), _NO_REFERENCES
         else:
             codes, lags = order.decode_order(cursor.sized(), slots, actions())
-            self._references = order.references(codes, lags)
+            references = order.references(codes, lags)
         verify([codes.astype("<u4")], cursor.take(CHECKSUM_BYTES))
         parts = np.split(codes.astype(np.int32), len(specs), axis=1)
         self._codes = {spec.name: part for spec, part in zip(specs, parts, strict=True)}
-        count = int(codes.max()) + 1
-        self._page_frames, self._dictionary = cursor.varint(MAX_BLOCK_BYTES), cursor.sized()
-        expect(self._page_frames, "a page has no frames")
-        self._pages = [cursor.sized() for _ in range(0, count, self._page_frames)]
-        cursor.finish()
-        # Unlike NumPy's huge pages, these take memory only where frames have been decoded.
-        memory = mmap.mmap(-1, count * self._raster.nbytes, access=mmap.ACCESS_COPY)
-        self._frames = np.frombuffer(memory, self._raster.dtype).reshape(count, -1)
-        self._missing, self._lock = np.ones(len(self._pages), bool), threading.Lock()
-        self.nbytes = 4 * codes.size + self._references.nbytes
+        self._pages = OpenPages(cursor, method, int(codes.max()) + 1, references, raster, threads)
 
-    def read(self, name: str, rows: Rows, out: Array | None) -> Array:
-        codes = self._codes[name][rows]
-        with self._lock:
-            if self._missing.any():
-                pages = codes // self._page_frames
-                self._decode(np.unique(pages[self._missing[pages]]).tolist())
-        return Frames(codes, self._frames, self._stack).expand(out)
+    @property
+    def nbytes(self) -> int:
+        return sum([codes.nbytes for codes in self._codes.values()]) + self._pages.nbytes
 
-    def _decode(self, pages: list[int]) -> None:
-        def decode_all(pages: list[int]) -> None:
-            decode = methods.page_decoder(self._method, self._dictionary, self._raster)
-            for page in pages:
-                rows = slice(page * self._page_frames, (page + 1) * self._page_frames)
-                data, out = self._pages[page], self._frames[rows]
-                references = self._references
-                if self._method != ZSTD:
-                    references = methods.page_references(references, rows)
-                decode(data[:-CHECKSUM_BYTES], references, self._raster, out)
-                verify([out], data[-CHECKSUM_BYTES:])
-
-        threads = min(self._threads if self._method == CAMERA else 1, len(pages))
-        map_all(decode_all, [pages[k::threads] for k in range(threads)], threads)
-        self._missing[pages] = False
-        self.nbytes += len(pages) * self._frames[: self._page_frames].nbytes
+    def read(self, rows: Rows, names: Sequence[str], out: Steps) -> Steps:
+        frames, codes = self._pages.frames(np.stack([self._codes[name][rows] for name in names]))
+        return {
+            name: Frames(own, frames, self._stack).expand(out.get(name))
+            for name, own in zip(names, codes, strict=True)
+        }

@@ -129,7 +129,7 @@ def _encoder(method: int) -> Callable[[Array, Array, Raster], bytes | None]:
 def page_decoder(
     method: int, dictionary: Buffer, raster: Raster
 ) -> Callable[[Buffer, Array, Raster, Array], None]:
-    """What fills a page's frames, given its bytes and references. It is for one thread."""
+    """What fills a page's frames, given its bytes and references. zstd's is for one thread."""
     if method != ZSTD:
         from trajcode.codecs.frames import camera, drawn
 
