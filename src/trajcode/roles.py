@@ -152,8 +152,10 @@ def _given_parts(names: tuple[str, ...], named: Iterable[tuple[str, str]]) -> di
         if not wanted and wanted not in known:
             given[role] = set()  # No column is to play it.
             continue
-        inside = [name for name in names if name.startswith((f"{wanted}/", f"{wanted}."))]
-        parts = [wanted] if wanted in known else inside or wanted.split(",")
+        parts = [wanted]
+        if wanted not in known:
+            inside = [name for name in names if name.startswith((f"{wanted}/", f"{wanted}."))]
+            parts = inside or wanted.split(",")
         if not known.issuperset(parts):
             raise InputError(
                 f"no column {wanted!r} for the role {role}; there are {', '.join(map(repr, names))}"

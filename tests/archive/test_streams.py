@@ -146,6 +146,44 @@ def test_logs_with_one_step_after_another_have_no_streams():
     assert "stream" not in tc.Reader(tc.encode(mixed, roles={"stream": ""})).roles
 
 
+def test_an_agents_position_is_no_id(caplog):
+    log = sampled(1, without=["next_state"])[0]
+    for agent in (log["state"], np.random.default_rng(0).integers(0, 4, 400)):
+        assert (
+            tc.Reader(tc.encode(log | {"agent": agent})).n_episodes
+            == log["terminated"][:-1].sum() + 1
+        )
+    assert caplog.text.count("taken for one stream") == 2
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [*((d, ()) for d in ("i2,f4", "T", "O", "c8", "M8[s]")), (">i4", (0,)), ("U1", (20,))],
+)
+def test_states_of_any_type_come_back(dtype, shape):
+    by_time = {"obs": np.zeros((9, 4, *shape), dtype), "done": np.eye(9, 4, dtype=bool)}
+    if dtype == "O":
+        by_time["obs"][:] = "text"
+    rows = {name: c.reshape(36, *c.shape[2:]) for name, c in by_time.items()}
+    for steps in (by_time, rows | {"agent": np.arange(36) % 4}):
+        assert_same_steps(tc.decode(data := tc.encode(steps)), steps)
+        assert tc.Reader(data).n_episodes == 8
+
+
+@pytest.mark.parametrize(
+    "roles",
+    [
+        {"stream": "none"},
+        {"stream": ["id", "wide"]},
+        {"stream_row": "id"},
+        {"stream": "id", "stream_row": "wide"},
+    ],
+)
+def test_stream_roles_that_make_no_sense_are_refused(roles):
+    with pytest.raises(tc.InputError, match="stream"):
+        tc.encode({"id": [0, 1], "wide": np.eye(2), "none": np.ones((2, 0))}, roles=roles)
+
+
 def test_streams_may_keep_their_last_observations():
     done = np.arange(8).reshape(2, 4) == 1
     steps = {"obs": np.arange(10).reshape(2, 5), "action": np.ones((2, 4), int), "done": done}

@@ -20,7 +20,7 @@ from trajcode.columns import (
 from trajcode.episodes import changes
 from trajcode.parallel import map_all
 from trajcode.roles import Roles
-from trajcode.stream_finding import roughness
+from trajcode.stream_finding.continuity import roughness
 from trajcode.streams import (
     Shape,
     has_each_step,
