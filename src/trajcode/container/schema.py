@@ -17,7 +17,6 @@ from trajcode.roles import (
     Roles,
     part_key,
     role_of_key,
-    role_parts,
     with_parts,
 )
 from trajcode.wire import Cursor, text, varint, varints
@@ -55,8 +54,12 @@ Schema = tuple[SchemaColumn, ...]
 
 
 def schema_of(columns: Columns, roles: Roles) -> Schema:
-    marks = {name: role for role in STREAM_ROLES for name in role_parts(roles, role)}
-    keys = {name: key for key, name in roles.items() if role_of_key(key) not in STREAM_ROLES}
+    keys, marks = {}, {}
+    for key, name in roles.items():
+        if key.startswith(STREAM_ROLES):
+            marks[name] = role_of_key(key)
+        else:
+            keys[name] = key
     return tuple(
         [
             SchemaColumn(ColumnSpec.of(n, c), keys.get(n), marks.get(n, ""))

@@ -1,5 +1,6 @@
 """Finding streams whose rows take turns, by a column of ids."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -62,6 +63,7 @@ def roles_by_ids(columns: Table, roles: Roles, tell: Callable[[str], None]) -> R
     return roles
 
 
+@functools.lru_cache(maxsize=4096)
 def _leaf(name: str) -> str:
     return bare_name(name.rpartition("/")[2])
 
