@@ -5,15 +5,17 @@ import io
 
 import numpy as np
 import pytest
+from assertions import assert_same_steps
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy import inf, nan
 
+import trajcode as tc
 from trajcode.columns import HIDDEN, Categorical, concatenate
 from trajcode.errors import CorruptError, InputError, TrajcodeError
 from trajcode.formats import delimited
 from trajcode.formats.contents import Piece
-from trajcode.formats.delimited import reading, rendering
+from trajcode.formats.delimited import alike_columns, reading, rendering
 from trajcode.wire import sized, varints
 
 
@@ -368,3 +370,20 @@ def test_points_that_group_thousands_are_not_decimal_marks(tmp_path):
 def test_a_blank_flag_ends_no_episode_in_a_short_file(tmp_path):
     (tmp_path / "a.csv").write_text("action,done\n0,1\n0,\n0,\n0,1\n0,\n")
     assert tc.Reader(tc.encode_file(tmp_path / "a.csv")).n_episodes == 3
+
+
+def test_the_columns_of_a_wide_table_read_as_they_would_alone(tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    kinds = [
+        lambda: repr(random.random()),
+        lambda: str(np.float32(random.random())),
+        lambda: f"{random.random():.3f}",
+        lambda: str(random.integers(10_000, 99_999)),
+        lambda: random.choice(["0.125", "NA", "1e-03"], p=[0.98, 0.01, 0.01]),
+    ]
+    rows = [",".join(kinds[k % 5]() for k in range(40)) for _ in range(120)]
+    (path := tmp_path / "a.csv").write_text("\n".join(rows) + "\n")
+    [together] = reading.read(path, 1)
+    monkeypatch.setattr(alike_columns, "_FEWEST_COLUMNS", 100)
+    [alone] = reading.read(path, 1)
+    assert_same_steps(together.columns, alone.columns)

@@ -24,6 +24,9 @@ from trajcode.formats.delimited.styles import fit_styles, spread
 from trajcode.formats.delimited.texts import Texts, distinct_pairs
 from trajcode.formats.delimited.values import categorical, list_length, meaning, words_of
 
+#: A column with no more than this share of fractions is stored as integers.
+STRAY_FRACTIONS = 0.001
+
 _SAMPLE = 128
 _FEW_VALUES = 64
 _FLAG_VALUES = 4  # A blank among flags must never repeat the flag above it, however few the rows.
@@ -109,7 +112,7 @@ def _numbers(cells: Texts, cores: Texts, codes: Array, marks: int, lanes: int = 
     kinds, integers, reals = parse(cores, marks)
     fractions = kinds == REAL
     # A stray fraction does not turn a column of ids into floats, which compress less well.
-    whole = not fractions.any() or fractions[codes].sum() <= codes.size // 1000
+    whole = not fractions.any() or fractions[codes].sum() <= codes.size * STRAY_FRACTIONS
     values = integers if whole else reals
     cores = _with_padding(cells, cores)
     readable = kinds == INTEGER if whole else kinds != OTHER

@@ -12,10 +12,10 @@ import numpy as np
 from trajcode.columns import BLOCK_BYTES, MAX_BLOCK_STEPS, Array
 from trajcode.errors import InputError, TrajcodeError
 from trajcode.formats.contents import Member, Piece
+from trajcode.formats.delimited.alike_columns import column_groups, read_group
 from trajcode.formats.delimited.cells import Lines, cores_of, split
 from trajcode.formats.delimited.column_types import Readings
 from trajcode.formats.delimited.dialect import Dialect, sniff
-from trajcode.formats.delimited.fields import read_field
 from trajcode.formats.delimited.header import Header, head_of, is_remark
 from trajcode.formats.delimited.layout import Field, SpelledTable, pack, unpack
 from trajcode.formats.delimited.rendering import render
@@ -126,14 +126,17 @@ def _piece(
     above = run.pool[: run.start + bounds[0, 0] if bounds.size else -SLACK].tobytes()
     lines, line_count = _line_numbers(run.pool[:-SLACK], run.start + bounds[0], first_line)
 
-    def read_column(place: int, count: WordCount) -> Field:
-        cells = Texts(text, bounds[place], bounds[place + 1])
-        field = read_field(cells, separator, marks)
-        count.add(cells, field, separator, marks, lines)
-        return field
+    counts = [words[name] for name in header.names]
 
-    counts = enumerate([words[name] for name in header.names])
-    found = ordered_map(lambda job: read_column(*job), counts, threads)
+    def read_columns(group: range) -> list[Field]:
+        fields = read_group(text, bounds, group, separator, marks)
+        for place, field in zip(group, fields, strict=True):
+            cells = Texts(text, bounds[place], bounds[place + 1])
+            counts[place].add(cells, field, separator, marks, lines)
+        return fields
+
+    groups = ordered_map(read_columns, column_groups(len(counts), bounds.shape[1]), threads)
+    found = [field for group in groups for field in group]
     fields = dict(zip(header.names, found, strict=True))
     table = SpelledTable(fields, separator, marks, encoding, head_of(above, header))
     piece = pack(table)

@@ -65,7 +65,7 @@ def _fit(
         twins = [best._replace(kind=SHORTEST_SINGLE)] if singles and best.kind == SHORTEST else []
         for style in (*twins, best):
             every = len(pending) == len(cores)
-            tried = _as_stored(values if every else values[pending], style)
+            tried = as_stored(values if every else values[pending], style)
             fits = _fits(cores if every else cores[pending], tried, style)
             if style.kind == SHORTEST_SINGLE:
                 values[pending[fits]] = tried[fits]
@@ -73,7 +73,7 @@ def _fit(
             pending = pending[~fits]
 
 
-def _as_stored(values: Array, style: Style) -> Array:
+def as_stored(values: Array, style: Style) -> Array:
     if style.kind != SHORTEST_SINGLE:
         return values
     with np.errstate(over="ignore"):
@@ -114,7 +114,7 @@ def _printed_from_singles(values: Array) -> bool:
     texts = _spelled(np.abs(values), style)
     telling = np.isin(texts.ends - texts.starts - len(".e+00"), (8, 9))
     single = style._replace(kind=SHORTEST_SINGLE)
-    fits = _fits(texts, _as_stored(np.abs(values), single), single)
+    fits = _fits(texts, as_stored(np.abs(values), single), single)
     return bool(telling.mean() > 0.1 and fits[telling].mean() > 0.9)
 
 
