@@ -203,7 +203,7 @@ def test_a_fast_file_decodes_only_the_pages_that_are_read(monkeypatch):
     assert not checked
     assert same_steps(reader.take(rows), {name: column[rows] for name, column in steps.items()})
     assert 2 <= len(checked) <= 6  # At most three pages a row.
-    for _ in range(2):
-        for row in range(200):
-            assert np.array_equal(reader.take([row])["state"][0], steps["state"][row])
-    assert len(checked) < 150  # Pages that are read again and again are kept.
+    assert same_steps(reader.take(np.arange(1, 200)[::-1]), {n: c[:0:-1] for n, c in steps.items()})
+    checked.clear()
+    assert same_steps(reader.take(rows), {name: column[rows] for name, column in steps.items()})
+    assert not checked  # Pages that were read together are kept.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
-from trajcode.archive.members import StoredMembers
+from trajcode.archive.members import join_parts
 from trajcode.columns import HIDDEN, Array
 from trajcode.container.catalog import Catalog
 from trajcode.container.index import Entry
@@ -37,7 +37,7 @@ class MemberStore(Mapping[str, Array | bytes]):
     def __getitem__(self, name: str) -> Array | bytes:
         if name not in self:
             raise KeyError(name)
-        return StoredMembers([list(map(self._part, self._entries[name]))], self._threads)[name]
+        return join_parts(list(map(self._part, self._entries[name])), self._threads)
 
     def __contains__(self, name: object) -> bool:
         if name not in self._entries:

@@ -1,6 +1,6 @@
 """Coding what is not one row a step: other arrays, attributes and opaque files."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -35,28 +35,6 @@ def member_parts(member: Member, threads: int) -> Iterator[Part]:
         yield Part(member.name, number, len(starts), kind, content)
 
 
-class StoredMembers(Mapping[str, Array | bytes]):
-    """Members by name. Each is decoded when it is asked for, so they need not all fit in memory."""
-
-    def __init__(self, groups: Iterable[list[Part]], threads: int) -> None:
-        self._parts, self._threads = {parts[0].name: parts for parts in groups}, threads
-
-    def __getitem__(self, name: str) -> Array | bytes:
-        return _join_parts(self._parts[name], self._threads)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._parts
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._parts)
-
-    def __len__(self) -> int:
-        return len(self._parts)
-
-    def __repr__(self) -> str:
-        return f"StoredMembers({list(self)})"
-
-
 def _encode_array(array: Array, threads: int) -> bytes:
     schema = schema_of({"": array}, {})
     check_rows(schema, len(array))
@@ -65,7 +43,8 @@ def _encode_array(array: Array, threads: int) -> bytes:
     return sized(pack_schema(schema)) + varint(len(array)) + pack_groups(groups)
 
 
-def _join_parts(parts: list[Part], threads: int) -> Array | bytes:
+def join_parts(parts: list[Part], threads: int) -> Array | bytes:
+    """The member that these are all the parts of."""
     if parts[0].kind == kinds.BYTES:
         return b"".join(unpack_bytes(part.content, BLOCK_BYTES) for part in parts)
     arrays = [_decode_array(part, threads) for part in parts]

@@ -97,7 +97,8 @@ class OpenFamily:
         return sum([codes.nbytes for codes in self._codes.values()]) + self._pages.nbytes
 
     def read(self, rows: Rows, names: Sequence[str], out: Steps) -> Steps:
-        frames, codes = self._pages.frames(np.stack([self._codes[name][rows] for name in names]))
+        codes = np.stack([self._codes[name][rows] for name in names])
+        frames, codes = self._pages.frames(codes, at_random=not isinstance(rows, slice))
         return {
             name: Frames(own, frames, self._stack).expand(out.get(name))
             for name, own in zip(names, codes, strict=True)

@@ -12,9 +12,9 @@ from trajcode.errors import expect
 from trajcode.parallel import map_all
 from trajcode.wire import Cursor
 
-# zstd fills a page faster than the system hands out the memory to keep it in. So its pages are kept
-# only once they have been decoded this many times, on average.
-_DECODED_BEFORE_KEPT = 1.25
+# zstd fills a small page faster than the system hands out the memory to keep it in. So pages that
+# are read at random, and lie this far apart on average, are not kept.
+_APART = 8
 
 
 class OpenPages:
@@ -36,7 +36,7 @@ class OpenPages:
         self._count, self._references, self._raster = count, references, raster
         self._decoder = page_decoder(method, dictionary, raster)
         self._threads = threads if method == CAMERA else 1
-        self._left_unkept = _DECODED_BEFORE_KEPT * len(self._pages) if method == ZSTD else 0
+        self._is_quick = method == ZSTD and len(self._pages) > _APART
         self._kept, self._missing = self._room(0), np.ones(len(self._pages), bool)
         self._lock = threading.Lock()
 
@@ -44,22 +44,23 @@ class OpenPages:
     def nbytes(self) -> int:
         return self._kept.nbytes + self._references.nbytes
 
-    def frames(self, codes: Array) -> tuple[Array, Array]:
+    def frames(self, codes: Array, at_random: bool) -> tuple[Array, Array]:
         """An array with at least the frames of these codes, and their places in it."""
         with self._lock:
-            if not self._missing.any():
+            if not self._missing.any() or not codes.size:
                 return self._kept, codes
             pages = codes // self._length
             pages = np.unique(pages[self._missing[pages]])
-            if len(pages) < min(self._left_unkept, len(self._pages)):
-                self._left_unkept -= len(pages)
-                return self._picked(codes, pages)
-            self._left_unkept = 0
             if not len(self._kept):
+                if (
+                    at_random
+                    and self._is_quick
+                    and pages[-1] - pages[0] > _APART * (len(pages) - 2)
+                ):
+                    return self._picked(codes, pages)
                 self._kept = self._room(self._count)
-            map_all(
-                lambda k: self._decode(k, self._kept[self._rows(k)]), pages.tolist(), self._threads
-            )
+            jobs = [(page, self._kept[self._rows(page)]) for page in pages.tolist()]
+            map_all(lambda job: self._decode(*job), jobs, self._threads)
             self._missing[pages] = False
             return self._kept, codes
 
