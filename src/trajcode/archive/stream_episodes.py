@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from trajcode.columns import Array, Steps
+from trajcode.archive.block_store import BlockStore
+from trajcode.columns import Array, Steps, concatenate, expand
 from trajcode.episodes import boundary_columns
 from trajcode.errors import InputError
 from trajcode.roles import Roles
@@ -49,6 +50,20 @@ class StreamEpisodes:
             else:
                 steps[name] = column[row_of_step]
         return steps
+
+
+def stored_marks(store: BlockStore, names: list[str]) -> Steps:
+    """All the rows of some columns as they were stored, hidden ones too."""
+    runs = []
+    for number in range(len(store.catalog.blocks)):
+        block = store.open(number, shared=False)
+        if lacking := [name for name in names if name not in block.specs]:
+            raise InputError(
+                "the rows mix the steps of several environments or agents, and their episodes "
+                f"cannot be told apart, since some rows lack the column {lacking[0]!r}"
+            )
+        runs.append({n: expand(c) for n, c in block.peek(slice(0, block.rows), names).items()})
+    return concatenate(runs)
 
 
 def require_episodes_in_runs(roles: Roles) -> None:
