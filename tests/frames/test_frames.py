@@ -155,6 +155,7 @@ def test_a_block_is_bounded_by_its_distinct_frames(small_blocks, tmp_path):
             )
             assert writer.n_steps == min(start + 7, 200)
     np.savez(tmp_path / "log.npz", **small_blocks)
+    assert tc.encode(small_blocks, threads=1) == tc.encode(small_blocks, threads=3)
     shares = []
     from_file = tc.encode_file(tmp_path / "log.npz", progress=shares.append)
     assert shares == sorted(shares) and len(shares) > 10 and shares[-1] == 1
