@@ -15,7 +15,7 @@ from trajcode.archive.gathering import read_range, stream_runs, take_steps
 from trajcode.archive.member_store import MemberStore
 from trajcode.archive.open_block import OpenBlock
 from trajcode.archive.selection import ColumnNames, Selection
-from trajcode.archive.stream_episodes import StreamEpisodes, require_episodes_in_runs
+from trajcode.archive.stream_episodes import StreamEpisodes, require_episodes_in_runs, stored_marks
 from trajcode.columns import Array, Steps
 from trajcode.container.catalog import Archive, Catalog
 from trajcode.errors import InputError, whole_number
@@ -205,7 +205,7 @@ class Reader:
         """The episodes, where the rows mix several streams, so that the index cannot list them."""
         if not has_streams(roles := self.roles):
             return None
-        return StreamEpisodes(roles, lambda names: self.read(columns=names))
+        return StreamEpisodes(roles, lambda names: stored_marks(self._store, names))
 
 
 def _pieces(block: OpenBlock, rows: slice) -> Iterator[tuple[Piece, slice]]:

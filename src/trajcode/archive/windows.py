@@ -4,8 +4,7 @@ import numpy as np
 
 from trajcode.archive.block_store import BlockStore
 from trajcode.archive.episode_index import EpisodeIndex
-from trajcode.archive.gathering import read_range
-from trajcode.archive.selection import Selection
+from trajcode.archive.stream_episodes import stored_marks
 from trajcode.columns import Array
 from trajcode.episodes import boundary_columns
 from trajcode.errors import InputError
@@ -36,8 +35,8 @@ class StreamWindows:
     """Windows of a file whose rows mix several streams. It holds two numbers for each step."""
 
     def __init__(self, length: int, store: BlockStore, roles: Roles) -> None:
-        names = Selection([*stream_columns(roles), *boundary_columns(roles)])
-        marks = read_range(store, 0, store.edges[-1], names)
+        names = dict.fromkeys([*stream_columns(roles), *boundary_columns(roles)])
+        marks = stored_marks(store, list(names))
         if steps_in_row(marks, roles):
             raise InputError(
                 "a row holds steps of several environments or agents, so an episode is not a run "
