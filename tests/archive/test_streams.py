@@ -224,6 +224,16 @@ def test_a_csv_file_with_agents_comes_back(tmp_path):
     assert tc.decode_file(archive, tmp_path / "b.csv").read_bytes() == path.read_bytes()
 
 
+@pytest.mark.parametrize("layout", LAYOUTS[:3])
+def test_each_file_of_a_folder_begins_its_streams_anew(tmp_path, layout):
+    steps = arranged(logs := sampled(steps=50), layout)
+    (folder := tmp_path / "runs").mkdir()
+    for k in range(3):
+        np.savez(folder / f"{k}.npz", **steps)
+    episodes = sum(1 + log["terminated"][:-1].sum() for log in logs)
+    assert tc.Reader(tc.encode_file(folder)).n_episodes == 3 * episodes
+
+
 def stored_streams(name):
     steps, options = in_memory()[name]
     catalog = Catalog(tc.encode(steps, **options))
