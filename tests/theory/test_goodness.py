@@ -131,6 +131,14 @@ def test_one_impossible_step_rejects_the_model(taxi, role, value, step, part):
     assert part in fit.wrong
 
 
+def test_the_state_after_a_row_with_a_missing_cell_is_not_taken_for_a_start():
+    source = greedy_gridworld(0.1)
+    steps = source.sample(3000, seed=0)
+    steps["reward"][50::100] = np.nan
+    fit = tc.goodness_of_fit(source, steps)
+    assert (fit.fits, fit.steps) == (True, 2970)
+
+
 def views(steps):
     """The ways in which people keep one log."""
     ends = steps["terminated"] | steps["truncated"]

@@ -51,6 +51,20 @@ def test_values_that_were_never_seen_are_allowed_for():
     assert rate.estimate == pytest.approx(12, abs=0.3)
 
 
+def test_a_log_that_never_repeats_a_state_rules_out_nothing():
+    rate = tc.entropy_rate({"state": np.arange(1024)})
+    assert (rate.low, rate.high > 10) == (0, True)
+
+
+def test_a_time_limit_does_not_pull_the_rate_towards_the_start_states():
+    """Only the first step of an episode is random, and the limit is all that ends one."""
+    law = [[0, 0.5, 0.5], [0, 0, 1], [0, 1, 0]]
+    chain = tc.MDP.from_arrays(initial=[1, 0, 0], transitions=law, time_limit=5)
+    rate = tc.entropy_rate(tc.Source(chain, np.ones((3, 1))).sample(20_000, 0))
+    assert rate.low == tc.stochastic_complexity(chain).total == 0
+    assert rate.estimate < 0.1
+
+
 def test_only_the_digits_that_the_interval_supports_are_printed():
     rate = tc.entropy_rate({"state": [3] * 50})
     assert (rate.estimate, rate.high, rate.memory) == (0, 0, 0)

@@ -139,7 +139,8 @@ def _tally(claims: list[Claim]) -> list[str]:
 
 
 def _log_cost(log: LogCost) -> list[str]:
-    file = f"Its .trj file, with the model kept apart, takes {log.file_rate:.4f} bits a step"
+    route = "with the model kept apart" if "action" in log.columns else "coded with no model"
+    file = f"Its .trj file, {route}, takes {log.file_rate:.4f} bits a step"
     if log.impossible_steps:
         return ["The log's information under the model is infinite.", f"{file}."]
     excess = f": {log.file_rate / log.information - 1:+.2%}" if log.information > 0 else ""

@@ -38,6 +38,8 @@ class Log:
     roles: Roles  # The user's names for the columns.
     #: Whether `truncated` was worked out from episode ids or gaps, and so may mark terminations.
     derived_ends: bool = False
+    #: Which kinds come before rows that were left out, so that any state may follow them.
+    before_gap: Array | None = None
 
     @classmethod
     def of(
@@ -80,11 +82,10 @@ class Log:
         if kept.all():
             return self
         stays = kept[self.kind]
-        cut = self.kinds.get("truncated", np.zeros(len(kept), bool))[self.kind]
-        cut[:-1] |= ~stays[1:]
-        pairs = _number_pairs(self.kind[stays], cut[stays])
-        kinds = {**take_rows(self.kinds, pairs.left), "truncated": pairs.right > 0}
-        return Log(kinds, pairs.number, self.roles, derived_ends=True)
+        pairs = _number_pairs(self.kind[stays], np.append(~stays[1:], False)[stays])
+        kinds, gap = take_rows(self.kinds, pairs.left), pairs.right > 0
+        kinds["truncated"] = gap | kinds.get("truncated", False)
+        return Log(kinds, pairs.number, self.roles, derived_ends=True, before_gap=gap)
 
 
 def is_present(column: Array) -> Array:

@@ -64,7 +64,8 @@ def log_cost(priced: PricedLog, delta: float) -> LogCost:
         with suppress(LimitError):
             reference = moments(source, count, _MAX_WORK)[0] / count
 
-    file_bits = log_file_bits(priced.log, source)
+    # The encoder can use a model only on a log that has actions.
+    file_bits = log_file_bits(priced.log, source if "action" in priced.steps else None)
     return LogCost(
         count,
         tuple(priced.steps),

@@ -59,9 +59,10 @@ class GoodnessOfFit:
         if self.impossible_steps:
             count = f"{self.impossible_steps:,} of its {self.steps:,} steps cannot happen"
             return f"The log does not fit the model: {count}."
+        steps = f"{self.steps:,} step{'s' * (self.steps != 1)}"
         answer = "fits" if self.fits else "does not fit"
         chance = f"p = {self.p_value:.2g}" if self.p_value > 1e-12 else "p < 1e-12"
-        return f"The log {answer} the model ({chance} on {self.steps:,} steps)."
+        return f"The log {answer} the model ({chance} on {steps})."
 
     def __str__(self) -> str:
         return "\n".join([self.verdict, *(f"  {m.part}: {m.description}" for m in self.misfits)])

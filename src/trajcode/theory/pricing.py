@@ -17,7 +17,7 @@ from trajcode.mdp.source import Source
 ONWARD = 0
 #: By a truncation that is marked, or that the time limit makes certain.
 CUT = 1
-#: By a truncation that nothing foretold, or by one that the log leaves in doubt.
+#: By a gap, by a truncation that nothing foretold, or by one that the log leaves in doubt.
 UNSURE = 2
 #: By nothing that the source allows.
 BROKEN = 3
@@ -125,15 +125,16 @@ def _price(source: Source, log: Log, limit: int, lenient: bool) -> tuple[PricedL
     ended = steps.get("terminated", np.zeros(len(row), bool))
     move, restart = np.where(row < 0, ~ended, move), np.where(row < 0, ended * start, restart)
     marked = steps.get("truncated", np.zeros(len(row), bool))
+    gap = np.zeros(len(row), bool) if log.before_gap is None else log.before_gap[pairs.left]
     excused = cut_short(steps, following) & lenient
 
     bits, times = np.zeros(len(row) * _LINKS), np.zeros(len(row) * _LINKS, np.int64)
-    chances = np.column_stack([move, restart, start])
+    chances = np.column_stack([move, restart, np.where(gap, 1, start)])
     surprises = _follow(pairs.number, chances, marked, excused, limit, bits, times)
     seen = np.flatnonzero(times)
     kind = (np.cumsum(times > 0, dtype=np.int32) - 1)[pairs.number]
     (pair, link), times = np.divmod(seen, _LINKS), times[seen]
-    steps = take_rows(steps, pair)
+    steps, link = take_rows(steps, pair), np.where(gap[pair] & (link == CUT), UNSURE, link)
 
     chance, hidden = row_chance(graph, steps), np.zeros(len(pair), bool)
     at_limit = (link == CUT) & ~marked[pair]

@@ -24,6 +24,8 @@ _SEARCHES = 3
 # Steps near each other are correlated, so the error is judged from overlapping stretches. The log
 # is cut into so many batches, and a stretch is some of them in a row.
 _BATCHES, _STRETCH = 60, 6
+# A little above 0.975, because long episodes make the stretches' means skewed.
+_QUANTILE = 0.98
 # The corrections may be too large, or too small, by these shares of themselves. The shares were
 # set by simulation, on sources with even and with long-tailed laws.
 _OVERSHOOT, _SHORTFALL, _CUT_ERROR = 0.25, 0.3, 0.5
@@ -56,9 +58,10 @@ class _Term(NamedTuple):
     batches: Array  # Each batch's share of the error, scaled so that their mean is the estimate.
     by_state: Array
     extrapolated: float
-    # The batches miss these two errors: that of an estimate near a uniform law, where the entropy
-    # is flat, and the cost of a value that never came up.
+    # The batches miss three errors: that of an estimate near a uniform law, where the entropy is
+    # flat; that of contexts seen once, if few were seen twice; and a value that never came up.
     curvature: float
+    guesswork: float
     novelty: float
     memory: int
 
@@ -72,13 +75,13 @@ def estimate_rate(log: Log) -> EntropyRate:
     steps, following = take_rows(kinds, pairs.left), np.append(kinds["state"], -1)[pairs.right]
     real = _real_transitions(steps, following, log.derived_ends)
     terms = list(_terms(steps, following, real, pairs.number))
-    batches, by_state, extrapolated, curvature, novelty, _ = (
+    batches, by_state, extrapolated, curvature, guesswork, novelty, _ = (
         np.sum(field, axis=0) for field in zip(*terms, strict=True)
     )
     shift = _without_truncations(steps["state"], following, real, pairs.times, by_state)
 
     estimate = batches.mean() + shift
-    error = math.hypot(_margin(batches), curvature, _CUT_ERROR * shift)
+    error = math.hypot(_margin(batches), curvature, guesswork, _CUT_ERROR * shift)
     low = estimate - math.hypot(error, _OVERSHOOT * extrapolated)
     high = estimate + math.hypot(error, _SHORTFALL * extrapolated, novelty)
     estimate, low, high = (max(float(nats), 0.0) / math.log(2) for nats in (estimate, low, high))
@@ -90,7 +93,7 @@ def _margin(batches: Array) -> float:
     width = max(len(batches) * _STRETCH // _BATCHES, 1)
     stretches = np.convolve(batches - batches.mean(), np.ones(width) / width, "valid")
     freedom = len(batches) / width - 1
-    return float(stdtrit(freedom, 0.975) * np.sqrt((stretches**2).mean() / freedom))
+    return float(stdtrit(freedom, _QUANTILE) * np.sqrt((stretches**2).mean() / freedom))
 
 
 def _real_transitions(steps: Steps, following: Array, derived_ends: bool) -> Array:
@@ -169,12 +172,15 @@ def _term(past: Past, state: Array, usable: Array, context: Array, value: Array)
     excess[used] = (known + extrapolated)[cells.number] - mean
     parts = np.array_split(sorts.number, min(_BATCHES, steps))
     totals, visits = (np.bincount(state[kind], w * times, state.max() + 1) for w in (excess, 1))
+    lone = np.count_nonzero(np.bincount(cells.left, seen) == 1)
+    repeated = len(contexts.left) - lone
     varies = value[usable].min() < value[usable].max()
     return _Term(
         batches=mean + np.array([excess[part].sum() for part in parts]) * len(parts) / count,
         by_state=mean + totals / visits.clip(1),
         extrapolated=float(extrapolated.sum() / count),
         curvature=math.sqrt(len(seen) - len(contexts.left)) / count,
+        guesswork=lone / count * math.log(len(np.unique(cells.right))) / (1 + repeated),
         novelty=(1 + math.log(count)) / count if varies else 0.0,
         memory=max((cue.lag for cue in cues), default=0),
     )
