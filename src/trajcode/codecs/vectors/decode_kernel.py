@@ -107,7 +107,10 @@ def decode_pages(
                     entry = gather32(tables.entries, ((chosen << STATE_BITS) + state) << 2)
                     symbol, count = entry & 255, (entry >> 8) & 255
                     if not symbols_held:
-                        held_from, symbols_held = at_least(behind - _WINDOW, 0), _WINDOW // STATE_BITS
+                        held_from, symbols_held = (
+                            at_least(behind - _WINDOW, 0),
+                            _WINDOW // STATE_BITS,
+                        )
                         held = _window(stream, held_from)
                     behind, symbols_held = behind - count, symbols_held - 1
                     state = (entry >> 16) + low_bits(held >> (behind - held_from), count)

@@ -82,13 +82,14 @@ class OpenVectors:
         def fill(page: int) -> None:
             pages = np.arange(page, min(page + self._job_pages, high))
             first = page * page_rows
-            table = self._decode(pages, slice(first, min((pages[-1] + 1) * page_rows, end)))
+            table = self._decode(
+                pages, slice(first, min(first + len(pages) * page_rows, self._stored.rows))
+            )
             if first + len(table) > stop:
                 self._recent = (first, table)
             table, place = table[max(start - first, 0) : stop - first], max(first - start, 0)
             self._hand_over(table, slice(place, place + len(table)), found)
 
-        end = self._stored.rows
         map_all(fill, range(low, high, self._job_pages), self._stored.threads)
 
     def _read_scattered(self, rows: Array, found: Steps) -> None:

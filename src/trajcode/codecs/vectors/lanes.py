@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 16
+LANES = 32
 #: For annotations only.
 Lanes = Any
 
@@ -141,7 +141,9 @@ truncate = _unary(_REALS, _INTEGERS, lambda b, x: b.fptosi(x, _INTEGERS.vector))
 square_root = _unary(_REALS, _REALS, lambda b, x: _call(b, f"llvm.sqrt.v{LANES}f64", x.type, x))
 absolute = _unary(_REALS, _REALS, lambda b, x: _call(b, f"llvm.fabs.v{LANES}f64", x.type, x))
 bit_length = _unary(_INTEGERS, _INTEGERS, _bit_length)
-bit_count = _unary(_INTEGERS, _INTEGERS, lambda b, x: _call(b, f"llvm.ctpop.v{LANES}i64", x.type, x))
+bit_count = _unary(
+    _INTEGERS, _INTEGERS, lambda b, x: _call(b, f"llvm.ctpop.v{LANES}i64", x.type, x)
+)
 any_lane = _unary(_FLAGS, types.boolean, _any)
 
 

@@ -53,7 +53,7 @@ def order_features(request: Request, screened: Screened) -> Ordering:
     for number in np.flatnonzero(stages == REWARD):
         own[number].delay = int(waits and number not in led)
 
-    # Velocities go before positions, which follow from them, and wide floats before their roundings.
+    # Velocities go before the positions that they move, and wide floats before their roundings.
     order = np.lexsort((-roughness(sample), -widths, stages))
     inputs = [f for name in screened.inputs for f in _input_features(name, piece[name][steps])]
     places = np.append(np.argsort(order) + len(inputs), -1)

@@ -1,5 +1,6 @@
 """The parts of a group's payload, and their order."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -43,9 +44,9 @@ class VectorPayload(NamedTuple):
 def pack_payload(parts: VectorPayload, layout: RowLayout, value_bytes: dict[str, float]) -> bytes:
     """A column's share is the bytes of its values, and its part of the parameters and tables."""
     each = [pack_feature(feature, layout) for feature in parts.features]
-    described = pack_bytes(b"".join([varint(len(each)), *each, varints(*parts.masks)]), _LEVEL)
-    roots = pack_bytes(parts.roots.tobytes(), _LEVEL)
-    shares, rate = dict(value_bytes), (len(described) + len(roots)) / sum(map(len, each))
+    described = pack_bytes(b"".join([varint(len(each)), *each]), _LEVEL)
+    tables = pack_bytes(varints(*parts.masks) + parts.roots.tobytes(), _LEVEL)
+    shares, rate = dict(value_bytes), (len(described) + len(tables)) / sum(map(len, each))
     for feature, description in zip(parts.features, each, strict=True):
         if feature.column in shares:
             shares[feature.column] += len(description) * rate
@@ -57,12 +58,21 @@ def pack_payload(parts: VectorPayload, layout: RowLayout, value_bytes: dict[str,
             parts.page_bytes,
             parts.checksums,
             sized(described),
-            sized(roots),
+            sized(tables),
             varint(len(gaps)),
             sized(pack_array(gaps)),
             *map(sized, parts.packed),
         ]
     )
+
+
+@functools.lru_cache(maxsize=1)
+def _features(packed: bytes, layout: RowLayout) -> list[Feature]:
+    """Blocks that were fitted together have the same features, which are slow to read."""
+    cursor = Cursor(unpack_bytes(packed, MAX_PARAMETER_BYTES))
+    features = unpack_features(cursor, layout)
+    cursor.finish()
+    return features
 
 
 def unpack_payload(payload: Buffer, layout: RowLayout, rows: int) -> VectorPayload:
@@ -79,14 +89,12 @@ def unpack_payload(payload: Buffer, layout: RowLayout, rows: int) -> VectorPaylo
     cursor.take(int(((page_bits + 7) >> 3).sum()))
     checksums = cursor.take(pages * CHECKSUM_BYTES)
 
-    described = Cursor(unpack_bytes(cursor.sized(), MAX_PARAMETER_BYTES))
-    features = unpack_features(described, layout)
-    masks = [described.varint((1 << CONTEXTS) - 1, "a mask") for f in features if f.coded]
-    described.finish()
+    features = _features(bytes(cursor.sized()), layout)
+    tables = Cursor(unpack_bytes(cursor.sized(), MAX_PARAMETER_BYTES))
+    masks = [tables.varint((1 << CONTEXTS) - 1, "a mask") for f in features if f.coded]
     expect(table_count(masks) <= MAX_TABLES, "there are too many tables")
-    size = table_count(masks) * SYMBOLS
-    roots = np.frombuffer(unpack_bytes(cursor.sized(), size), np.uint8)
-    expect(len(roots) == size, "the tables are cut short")
+    roots = np.frombuffer(tables.take(table_count(masks) * SYMBOLS), np.uint8)
+    tables.finish()
 
     count = cursor.varint(rows, "a number of restarts")
     restarts = unpack_array(cursor.sized(), _COUNTS, (count,)).cumsum(dtype=np.int64)

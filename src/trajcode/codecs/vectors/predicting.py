@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from trajcode.codecs.vectors.constants import AGES, LAGS, LATTICE, LEAST_VALUE
-from trajcode.codecs.vectors.features import Factor, Feature, Grid, Predictor, Monomial
+from trajcode.codecs.vectors.features import Factor, Feature, Grid, Monomial, Predictor
 from trajcode.codecs.vectors.grid_finding import binary_grid, draft_grid
 from trajcode.codecs.vectors.ordering import ACTION, INPUT, STATE, Ordering
 from trajcode.codecs.vectors.relations import Affinities, find_copies
@@ -37,8 +37,12 @@ class FeatureFitter:
             int(self._leaders[k]): int(k) for k in self._telling if self._leaders[k] >= 0
         }
 
+        self._carried = np.isin(self._telling, list(self._followers))
+
         searched = np.count_nonzero(telling & (self._leaders < 0) & (self._stages != INPUT))
-        seconds = min(_SECONDS + _SECONDS_A_VALUE * rows * searched, _MOST_SECONDS) / max(searched, 1)
+        seconds = min(_SECONDS + _SECONDS_A_VALUE * rows * searched, _MOST_SECONDS) / max(
+            searched, 1
+        )
         self.effort = next(effort for effort in EFFORTS if effort.seconds <= seconds)
         self._samples, self._uses = [], []
         for steps, uses in _steps_by_age(rows, restarts, page_rows, self.effort, chance):
@@ -101,7 +105,8 @@ class FeatureFitter:
 
     def _clues(self, number: int) -> Clues:
         own = self._followers.get(number, number)
-        related = self._telling
+        # A later feature that is carried into the next step has nothing to add to its follower.
+        related = self._telling[(self._telling < number) | ~self._carried]
         if len(related) > self.effort.related:
             related = self._affinities.closest(number, related, self.effort.related)
         others = sorted({*related.tolist(), own})

@@ -18,19 +18,9 @@ from trajcode.codecs.vectors.lanes import LANES
 from trajcode.codecs.vectors.row_layout import RowLayout
 from trajcode.columns import Array
 
-_INTEGERS = [
-    "kind",
-    "precision",
-    "least_digits",
-    "width",
-    "item_width",
-    "offset",
-    "delay",
-    "repeats",
-    "commons",
-]
+_INTEGERS = ("kind", "precision", "least_digits", "width", "item_width", "offset", "delay")
 _FEATURE = np.dtype(
-    [(name, "i8") for name in _INTEGERS]
+    [(name, "i8") for name in (*_INTEGERS, "repeats", "commons")]
     + [(name, "f8") for name in ("step", "origin", "divisor", "low", "high", "typical")]
     + [("common", "i8", (2,))]
     + [(name, "i8", (LAGS,)) for name in ("now", "before", "source", "cue")]

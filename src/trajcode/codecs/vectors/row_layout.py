@@ -29,6 +29,7 @@ def as_floats(column: Column) -> Array:
 
 class RowLayout:
     def __init__(self, own: Sequence[ColumnSpec], reads: Sequence[ColumnSpec]) -> None:
+        self._specs = (tuple(own), tuple(reads))
         self.own = {spec.name: spec for spec in own}
         self.reads = [spec.name for spec in reads]
         self.names = [*self.own, *self.reads]
@@ -40,6 +41,12 @@ class RowLayout:
             ]
         )
         self.own_items = sum(map(self.items, self.own))
+
+    def __hash__(self) -> int:
+        return hash(self._specs)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RowLayout) and self._specs == other._specs
 
     def _field(self, name: str) -> tuple[Any, ...]:
         return (self.dtype.fields or {})[str(self.numbers[name])]

@@ -75,7 +75,7 @@ class ScaleFitter:
         )
 
     def _cue(self, number: int) -> Factor | None:
-        """Whose hits tell most about this feature's: its own last, or a neighbour's in this step."""
+        """The feature whose hits tell most of this one's: itself a step ago, or a neighbour."""
         running = np.flatnonzero(self._ages > 0)
         hits = self._hits[number, running]
         if not len(hits) or hits.min() == hits.max():

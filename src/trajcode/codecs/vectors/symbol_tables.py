@@ -43,7 +43,7 @@ def _bits_under(counts: Array, law: Array) -> Array:
 
 
 def choose_tables(counts: Array, features: int) -> tuple[int, Array, float]:
-    """For one of so many features: the contexts with their own table as a mask, all roots, and the bits."""
+    """The mask, the tables' roots and the symbols' bits, for one of so many features."""
     used = np.flatnonzero(counts.any(axis=1))
     counts, pool = counts[used], (used >= _FIRST_RESTART).astype(int)
     pooled = np.array([counts[pool == number].sum(axis=0) for number in range(_POOLS)])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trajcode.codecs.vectors.constants import MAX_FACTORS
-from trajcode.codecs.vectors.features import Factor, Predictor, Monomial
+from trajcode.codecs.vectors.features import Factor, Monomial, Predictor
 from trajcode.codecs.vectors.regression import (
     cross_products,
     multiply_factors,
