@@ -1,5 +1,6 @@
 """Fitting the features of a piece, and leaving out those for which prediction does not pay."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,18 +13,20 @@ from trajcode.codecs.vectors.features import (
     Feature,
     Grid,
 )
-from trajcode.codecs.vectors.ordering import order_features
+from trajcode.codecs.vectors.ordering import INPUT, Ordering, order_features
 from trajcode.codecs.vectors.paging import choose_page_rows
 from trajcode.codecs.vectors.predicting import FeatureFitter
 from trajcode.codecs.vectors.renumbering import with_drafts, without_unused
 from trajcode.codecs.vectors.row_layout import RowLayout
 from trajcode.codecs.vectors.screening import Screened
-from trajcode.codecs.vectors.trial import TrialPages
+from trajcode.codecs.vectors.trial import ItemCost, TrialPages
 from trajcode.columns import Array, ColumnSpec
 from trajcode.parallel import map_all
 
 # A packed feature is decoded whole, so under `fast` it must be this much the smaller.
 _FAST_HANDICAP = 1.5
+# With few features there is time to try the reverse order too.
+_MOST_REORDERED, _REORDERING_SECONDS = 9, 0.2
 
 
 class Fitted(NamedTuple):
@@ -36,17 +39,15 @@ class Fitted(NamedTuple):
 
 def fit_features(request: Request, screened: Screened) -> Fitted | None:
     """None if no feature gains by prediction."""
-    threads, fast = request.settings.threads, request.settings.fast
+    fast = request.settings.fast
     layout = _layout(request, set(screened.continuous), set(screened.inputs))
-    page_rows = choose_page_rows(request.rows, layout.dtype.itemsize, fast)
     with np.errstate(all="ignore"):
-        ordering = order_features(request, screened)
-        fitter = FeatureFitter(request.piece, ordering, page_rows)
-        fit = np.errstate(all="ignore")(fitter.fit)
-        features = with_drafts(map_all(fit, range(len(ordering.features)), threads), layout)
-        trial = TrialPages(request, layout, ordering.restarts, len(features))
-        trial.fit_scales(features, fitter.effort.related // 4)
-        costs = trial.compare(features)
+        ordering, reverse = order_features(request, screened)
+        tried = [_try(request, layout, ordering, math.inf)]
+        searched = int(((ordering.leaders < 0) & (ordering.stages != INPUT)).sum())
+        if 1 < searched <= _MOST_REORDERED and not fast:
+            tried.append(_try(request, layout, reverse, _REORDERING_SECONDS / searched))
+    features, costs = min(tried, key=lambda fit: sum(min(c.coded, c.packed) for c in fit[1]))
 
     # A draft that another feature repeats has to stay.
     repeated = {
@@ -68,6 +69,20 @@ def fit_features(request: Request, screened: Screened) -> Fitted | None:
     features = without_unused(features, own, dropped)
     layout = _layout(request, own, {feature.column for feature in features} - own)
     return Fitted(features, layout, ordering.restarts, saved / (1 + sum(c.packed for c in costs)))
+
+
+def _try(
+    request: Request, layout: RowLayout, ordering: Ordering, most_seconds: float
+) -> tuple[list[Feature], list[ItemCost]]:
+    page_rows = choose_page_rows(request.rows, layout.dtype.itemsize, request.settings.fast)
+    fitter = FeatureFitter(request.piece, ordering, page_rows, most_seconds)
+    fit = np.errstate(all="ignore")(fitter.fit)  # Each thread has its own error state.
+    features = with_drafts(
+        map_all(fit, range(len(ordering.features)), request.settings.threads), layout
+    )
+    trial = TrialPages(request, layout, ordering.restarts, len(features))
+    trial.fit_scales(features, fitter.effort.related // 4)
+    return features, trial.compare(features)
 
 
 def _layout(request: Request, own: set[str], reads: set[str]) -> RowLayout:

@@ -65,8 +65,8 @@ def _decimals(glance: Array, distinct: Array, precision: int) -> Grid | None:
         return Grid(DIGITS, digits + 1)
     if places is None or np.abs(glance).max() * _POWERS[places] > MAX_TICK:
         return None
-    ticks = np.rint(glance * _POWERS[places]).astype(np.int64)
-    step = max(int(np.gcd.reduce(ticks - ticks[0])), 1)
+    ticks = np.rint(np.clip(distinct * _POWERS[places], -MAX_TICK, MAX_TICK)).astype(np.int64)
+    step = max(int(np.gcd.reduce(np.diff(ticks))), 1)
     return Grid(LATTICE, 0, float(step), float(ticks[0] % step), float(_POWERS[places]))
 
 

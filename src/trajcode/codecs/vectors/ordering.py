@@ -29,7 +29,8 @@ class Ordering(NamedTuple):
     restarts: Array
 
 
-def order_features(request: Request, screened: Screened) -> Ordering:
+def order_features(request: Request, screened: Screened) -> tuple[Ordering, Ordering]:
+    """Two orders. The first, with velocities before the positions that they move, is the likelier."""
     piece = request.piece
     own = [
         Feature(name, element, Grid(BINARY))
@@ -53,16 +54,20 @@ def order_features(request: Request, screened: Screened) -> Ordering:
     for number in np.flatnonzero(stages == REWARD):
         own[number].delay = int(waits and number not in led)
 
-    # Velocities go before the positions that they move, and wide floats before their roundings.
-    order = np.lexsort((-roughness(sample), -widths, stages))
     inputs = [f for name in screened.inputs for f in _input_features(name, piece[name][steps])]
-    places = np.append(np.argsort(order) + len(inputs), -1)
-    return Ordering(
-        inputs + [own[number] for number in order],
-        np.concatenate([np.full(len(inputs), INPUT), stages[order]]),
-        np.concatenate([np.full(len(inputs), -1), places[leaders[order]]]),
-        restarts,
-    )
+
+    def ordered(ranks: Array) -> Ordering:
+        order = np.lexsort((ranks, -widths, stages))  # Wide floats go before their roundings.
+        places = np.append(np.argsort(order) + len(inputs), -1)
+        return Ordering(
+            inputs + [own[number] for number in order],
+            np.concatenate([np.full(len(inputs), INPUT), stages[order]]),
+            np.concatenate([np.full(len(inputs), -1), places[leaders[order]]]),
+            restarts,
+        )
+
+    rough = roughness(sample)
+    return ordered(-rough), ordered(rough)
 
 
 def _input_features(name: str, column: Column) -> list[Feature]:

@@ -24,7 +24,10 @@ _LARGEST_SINGLE = float(np.finfo("f4").max)
 
 
 class FeatureFitter:
-    def __init__(self, piece: Columns, ordering: Ordering, page_rows: int) -> None:
+    def __init__(
+        self, piece: Columns, ordering: Ordering, page_rows: int, most_seconds: float
+    ) -> None:
+        """The search for one feature takes no more than about `most_seconds`."""
         self._features, self._stages, self._leaders, restarts = ordering
         self._widths = [ColumnSpec.of("", piece[f.column]).dtype.itemsize for f in self._features]
         rows, chance = row_count(piece), np.random.default_rng(0)
@@ -39,11 +42,13 @@ class FeatureFitter:
 
         self._carried = np.isin(self._telling, list(self._followers))
 
-        searched = np.count_nonzero(telling & (self._leaders < 0) & (self._stages != INPUT))
+        searched = int((telling & (self._leaders < 0) & (self._stages != INPUT)).sum())
         seconds = min(_SECONDS + _SECONDS_A_VALUE * rows * searched, _MOST_SECONDS) / max(
             searched, 1
         )
-        self.effort = next(effort for effort in EFFORTS if effort.seconds <= seconds)
+        self.effort = next(
+            effort for effort in EFFORTS if effort.seconds <= min(seconds, most_seconds)
+        )
         self._samples, self._uses = [], []
         for steps, uses in _steps_by_age(rows, restarts, page_rows, self.effort, chance):
             self._samples.append(sample_steps(piece, self._features, steps))
@@ -127,7 +132,10 @@ class FeatureFitter:
         predictors, older, miss, most_uses = [Predictor()] * AGES, Predictor(), floor, 0.0
         for age in reversed(range(AGES)):
             sample = self._samples[age]
-            steps = np.flatnonzero(~self._hits(feature, number, sample, age))
+            odd = sample.odd[: age + 1, [number, self._followers.get(number, number)]].any(
+                axis=(0, 1)
+            )
+            steps = np.flatnonzero(~self._hits(feature, number, sample, age) & ~odd)
             uses = self._uses[age] * len(steps) / sample.bits.shape[2]
             lags = [factor.lag for term in older.terms for factor in term.factors]
             if not len(steps) or (older.terms and max(lags, default=0) <= age):

@@ -49,7 +49,8 @@ class RowLayout:
         return isinstance(other, RowLayout) and self._specs == other._specs
 
     def _field(self, name: str) -> tuple[Any, ...]:
-        return (self.dtype.fields or {})[str(self.numbers[name])]
+        fields: Any = self.dtype.fields
+        return fields[str(self.numbers[name])]
 
     def items(self, name: str) -> int:
         return self._field(name)[0].shape[0]

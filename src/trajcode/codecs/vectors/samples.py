@@ -10,12 +10,16 @@ from trajcode.codecs.vectors.features import Feature
 from trajcode.codecs.vectors.row_layout import as_floats
 from trajcode.columns import Array, Columns
 
+_FAR_OUT = 1000
+
 
 class LaggedSample(NamedTuple):
-    """Both are by lag, feature and sampled step."""
+    """Each is by lag, feature and sampled step."""
 
     bits: Array
     values: Array
+    #: Where a value is no number, or so far out that it would spoil a fit. Its value is then 0.
+    odd: Array
 
 
 def bits_of(items: Array) -> Array:
@@ -33,11 +37,16 @@ def sample_steps(piece: Columns, features: Sequence[Feature], steps: Array) -> L
         for lag in range(LAGS):
             items = as_floats(piece[name][np.maximum(steps - lag - delay, 0)]).T[elements]
             bits[lag, numbers], values[lag, numbers] = bits_of(items), items
-    values[~((np.abs(values) >= LEAST_VALUE) & (np.abs(values) < VALUE_BOUND))] = 0
+    sizes = np.abs(values)
+    large = np.sort(np.nan_to_num(sizes[0, :, :256], posinf=0), axis=1)
+    large = large[:, large.shape[1] * 9 // 10, None]
+    bound = np.where(large > 0, np.minimum(large * _FAR_OUT, VALUE_BOUND), VALUE_BOUND)
+    odd = ~(sizes < bound)
+    values[odd | (sizes < LEAST_VALUE)] = 0
     for number, feature in enumerate(features):
         if feature.grid.kind == INDICATOR:
-            values[:, number] = bits[:, number] == feature.common[0]
-    return LaggedSample(bits, values)
+            values[:, number], odd[:, number] = bits[:, number] == feature.common[0], False
+    return LaggedSample(bits, values, odd)
 
 
 def median(numbers: Array) -> float:

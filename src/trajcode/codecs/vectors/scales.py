@@ -85,8 +85,8 @@ class ScaleFitter:
             joint = np.bincount(
                 self._hits[cue.feature, running - cue.lag * LANES] * 4 + hits, minlength=16
             )
-            joint = joint.reshape(4, 4) + 1e-9
-            return float(-(joint * np.log(joint / joint.sum(axis=1, keepdims=True))).sum())
+            counts = joint.reshape(4, 4) + 1e-9
+            return float(-(counts * np.log(counts / counts.sum(axis=1, keepdims=True))).sum())
 
         return min(
             [Factor(number, 1), *map(Factor, range(max(number - 4, 0), number))], key=entropy

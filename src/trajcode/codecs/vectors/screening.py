@@ -68,7 +68,7 @@ def _moves_smoothly(sample: Array) -> bool:
     """Whether values mostly move to near ones, as measurements do, and neither jump nor rest."""
     ranks = np.unique(sample[:, 0], return_inverse=True)[1]
     moves = np.abs(np.diff(ranks))
-    return (
+    return bool(
         np.count_nonzero(moves) > len(moves) / 10 and np.median(moves[moves > 0]) < ranks.std() / 4
     )
 
