@@ -34,6 +34,7 @@ CODECS = [
     Codec(3, "arithmetic", "trajcode.codecs.walk", checksummed=False),
     Codec(4, "adaptive-policy", "trajcode.codecs.walk", checksummed=False),
     Codec(10, "adaptive-mdp", "trajcode.codecs.walk"),
+    Codec(11, "fixed-width", "trajcode.codecs.walk", checksummed=False),
     Codec(6, "vectors", "trajcode.codecs.vectors", checksummed=False),
     Codec(9, "packed", "trajcode.codecs.packed", checksummed=False),
     Codec(0, "learned (format 1)", "trajcode.codecs.learned", checksummed=False),
