@@ -104,6 +104,13 @@ def as_samples(column: Array, dtype: np.dtype[Any], levels: Array | None) -> Arr
 def split_frames(samples: Array, stack: Stack) -> Array:
     """Some rows of a column as the frames that they are made of, each flat."""
     pixels, channels = math.prod(stack.frame[:3]), stack.frame[3]
+    if samples.itemsize == channels == 1 and stack.beside == 4:
+        # The commonest stack on the last axis. NumPy shifts words faster than it picks bytes.
+        words = np.ascontiguousarray(samples).reshape(-1).view("<u4").reshape(-1, pixels)
+        planes = np.empty((len(words), 4, pixels), np.uint8)
+        for place in range(4):
+            planes[:, place] = words >> 8 * place
+        return planes.reshape(-1, pixels)
     frames = samples.reshape(-1, pixels, stack.beside, channels).swapaxes(1, 2)
     return np.ascontiguousarray(frames).reshape(-1, pixels * channels)
 
