@@ -1,10 +1,13 @@
-"""A second decoder of the adaptive MDP walk's bits, written from docs/format-walk-coders.md."""
+"""Second decoders of the walks with no table, written from docs/format-walk-coders.md."""
 
 import bisect
 import itertools
 from collections import Counter, defaultdict
 
 import numpy as np
+
+from trajcode.packing.compressors import unpack_array
+from trajcode.wire import Cursor
 
 NARROW_BOUNDS = (1, 2, 3, 4, 6, 8, 10, 16, 32, 64, 128, 256, 1024, 4096)
 WIDE_BOUNDS = (2, 8, 32, 128, 512, 2048, 8192)
@@ -91,4 +94,20 @@ def decode(data, count, states, actions, results, by_next_state):
         truncated = d.bit("truncated", age == limit)
         limit, ended = age if truncated else limit, truncated | result % 2
         steps.append([state, action, next_state, result, truncated])
+    return steps
+
+
+def decode_fixed_width(data, count, states, actions, results):
+    cursor = Cursor(data)
+    jumped = cursor.varint()
+    jumps = iter(unpack_array(cursor.sized(), np.dtype("<u2"), (jumped,)).tolist())
+    bits = iter(np.unpackbits(np.frombuffer(cursor.rest(), np.uint8), bitorder="little").tolist())
+    steps, state = [], 0
+    for _ in range(count):
+        next_state, action, result, truncated, jump = (
+            sum(next(bits) << place for place in range((size - 1).bit_length()))
+            for size in (states, actions, results, 2, 2)
+        )
+        steps.append([next(jumps) if jump else state, action, next_state, result, truncated])
+        state = next_state
     return steps

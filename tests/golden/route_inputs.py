@@ -1,4 +1,4 @@
-"""Inputs that reach the learned codec's histories and long lags, and the adaptive MDP walk."""
+"""Inputs that reach the learned codec's histories and long lags, and the tableless walks."""
 
 import agents
 import numpy as np
@@ -45,4 +45,7 @@ def in_memory():
         "matches_of_many_symbols": {"state": words[action[:200] * 10 + action[-200:]].ravel()},
         "longest_lag": {"action": action, "reward": np.roll(action, 63)},
     }
-    return {name: (steps, {}) for name, steps in logs.items()}
+    fields = {role: column[: 1 << 16] for role, column in long_lists.items()}
+    return {name: (steps, {}) for name, steps in logs.items()} | {
+        "fixed_width": (fields, {"fast": True})
+    }

@@ -5,25 +5,31 @@ narrow context are interpolated with those in a wider one, and with the chance o
 new to both. The three weights are learned too. docs/format-walk-coders.md specifies it all.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy import uint64 as u64
 
 from trajcode.coders.range_coder import finish, put, refill
+from trajcode.coders.steps import (
+    ACTION,
+    MAX_RESULTS,
+    NEXT_STATE,
+    RESULT,
+    STATE,
+    TRUNCATED,
+    Alphabets,
+)
 from trajcode.coders.symbols import not_a_walk
 from trajcode.columns import Array
 from trajcode.jit import bare_kernel, inline
 from trajcode.wire import Buffer
 
-MAX_STATES, MAX_ACTIONS, MAX_RESULTS, MAX_PAIRS = 1 << 16, 1 << 8, 1 << 15, 1 << 20
 # A list of symbols is searched from its start, so it has a greatest length, and all have a total.
 _LONGEST_LIST, _ALL_LISTS = 1000, 1 << 24
 _VISIT, _MOST_TOTAL = 4, 65000
 _SHARE_BITS, _LEAST_SHARE = 28, 256
 
-#: The rows of the array of steps. A result is twice a reward's number, plus 1 if terminated.
-STATE, ACTION, NEXT_STATE, RESULT, TRUNCATED = range(5)
 # What is coded from lists. An outcome is a next state and a result.
 _ACTIONS, _OUTCOMES, _RESULTS = range(3)
 # A context's counts come after their total and the number of them that are not 0.
@@ -53,23 +59,7 @@ _CODER = np.dtype(
 )
 
 
-class Alphabets(NamedTuple):
-    """How many values each part of a step may have, and what predicts a new outcome's result."""
-
-    states: int
-    actions: int
-    results: int
-    by_next_state: bool = False  # If not, by the state and action.
-
-    @property
-    def fit(self) -> bool:
-        limits = (MAX_STATES, MAX_ACTIONS, MAX_RESULTS)
-        each = all(0 < size <= limit for size, limit in zip(self[:3], limits, strict=True))
-        return each and self.states * self.actions <= MAX_PAIRS
-
-
 def encode(steps: Array, alphabets: Alphabets) -> bytes:
-    """`steps` is a uint16 array, with a column for each step."""
     # No step has over 70 choices, nor any choice over 30 bits. Most of this is never touched.
     words = np.empty(66 * steps.shape[1] + 1, "<u4")
     return words[: _code(*_fresh_tables(alphabets), steps, words, False)].tobytes()
@@ -102,6 +92,12 @@ def _fresh_tables(alphabets: Alphabets) -> tuple[Array, Array, Array, Array]:
     coder["shares"].reshape(-1, 4)[:, :3] = (1 << _SHARE_BITS) // 3
     answers = np.zeros(2 * trees[-1], np.int32)
     return coders, np.zeros(counts[-1], np.uint16), np.empty(symbols[-1], np.int32), answers
+
+
+@inline
+def _whole(number: Any) -> Any:
+    """As a signed 64-bit number, since numba makes a float of a signed and an unsigned one."""
+    return np.int64(number)
 
 
 @inline
@@ -164,17 +160,17 @@ def _code_listed(
     decoding: bool,
 ) -> tuple[int, int]:
     """Code a symbol's place in the list, or the list's length. Gives it, and its wide count."""
-    length, wide_total = np.int64(counts[u64(wide + _DISTINCT)]), np.int64(counts[u64(wide)])
-    distinct, total = np.int64(counts[u64(narrow + _DISTINCT)]), np.int64(counts[u64(narrow)])
+    length, wide_total = _whole(counts[u64(wide + _DISTINCT)]), _whole(counts[u64(wide)])
+    distinct, total = _whole(counts[u64(narrow + _DISTINCT)]), _whole(counts[u64(narrow)])
     grade = (kind * _NARROW_LEVELS + _NARROW_GRADES[u64(total >> 2)]) * _NARROW_LEVELS
     grade = (grade + _NARROW_GRADES[u64(distinct)]) * _WIDE_LEVELS
     at = 4 * (grade + _WIDE_GRADES[u64(wide_total >> 2)])
     shares = coder.shares
-    own = np.int64(np.uint32(shares[u64(at)]) // np.uint32(total + 1)) + 1
-    shared = np.int64(np.uint32(shares[u64(at + 1)]) // np.uint32(wide_total + 1)) + 1
+    own = _whole(np.uint32(shares[u64(at)]) // np.uint32(total + 1)) + 1
+    shared = _whole(np.uint32(shares[u64(at + 1)]) // np.uint32(wide_total + 1)) + 1
     new = shares[u64(at + 2)] + _LEAST_SHARE
     unit = coder.size // u64(own * total + shared * wide_total + new)
-    target = np.int64(coder.low // unit) if decoding else 1 << 40
+    target = _whole(coder.low // unit) if decoding else 1 << 40
     place = below = own_part = shared_part = 0
     while place < length:
         own_part = own * counts[u64(narrow + _HEAD + place)]
@@ -189,7 +185,7 @@ def _code_listed(
     weight = own_part + shared_part + new
     _choose(coder, words, unit, below, weight, decoding)
     # Each share moves toward its part in the symbol's weight, as in online EM.
-    inverse, uses = np.int64(u64(1 << 32 + _SHARE_BITS) // u64(weight)), shares[u64(at + 3)]
+    inverse, uses = _whole(u64(1 << 32 + _SHARE_BITS) // u64(weight)), shares[u64(at + 3)]
     rate = _RATES[u64(uses)]
     shares[u64(at)] += ((own_part * inverse >> 32) - shares[u64(at)]) * rate >> 16
     shares[u64(at + 1)] += ((shared_part * inverse >> 32) - shares[u64(at + 1)]) * rate >> 16
@@ -217,14 +213,14 @@ def _code(
     next_state = age = limit = 0
     ended = 1
     for step in range(steps.shape[1]):
-        state = np.int64(steps[STATE, step])
+        state = _whole(steps[STATE, step])
         if _code_bit(coder, answers, words, _FOLLOWS + ended, int(state != next_state), decoding):
             state = _code_digits(coder, answers, words, _TREES, coder.states, state, decoding)
             ended = 1
         else:
             state = next_state
-        action, result = np.int64(steps[ACTION, step]), np.int64(steps[RESULT, step])
-        next_state = np.int64(steps[NEXT_STATE, step])
+        action, result = _whole(steps[ACTION, step]), _whole(steps[RESULT, step])
+        next_state = _whole(steps[NEXT_STATE, step])
         kind, outcome_at = _ACTIONS, -1
         while kind <= _RESULTS:
             pair = state * coder.actions + action
@@ -240,7 +236,7 @@ def _code(
             first = coder.symbols[u64(kind)] + wide * room
             wide = coder.wide[u64(kind)] + wide * (room + _HEAD)
             narrow = coder.narrow[u64(kind)] + narrow * (room + _HEAD)
-            length = np.int64(counts[u64(wide + _DISTINCT)])
+            length = _whole(counts[u64(wide + _DISTINCT)])
             place, wide_count = _code_listed(
                 coder, counts, symbols[first:], words, kind, wide, narrow, symbol, decoding
             )
@@ -250,7 +246,7 @@ def _code(
                 tree = coder.tree[u64(kind)]
                 symbol = _code_digits(coder, answers, words, tree, size, symbol, decoding)
             else:
-                symbol = np.int64(symbols[u64(first + place)])
+                symbol = _whole(symbols[u64(first + place)])
             if place < room:
                 symbols[u64(first + place)], length = symbol, length + is_new
                 _count(counts, narrow, place, length, _VISIT)
@@ -268,7 +264,7 @@ def _code(
                 break
             kind += 1
         age = 1 if ended else age + 1
-        truncated, due = np.int64(steps[TRUNCATED, step]), int(age == limit)
+        truncated, due = _whole(steps[TRUNCATED, step]), int(age == limit)
         truncated = _code_bit(coder, answers, words, _TRUNCATES + due, truncated, decoding)
         limit, ended = age if truncated else limit, truncated | result & 1
         if decoding:

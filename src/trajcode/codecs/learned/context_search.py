@@ -43,8 +43,8 @@ class TapChain(NamedTuple):
 class Sample:
     """Runs of rows, spread over a block and joined as if they were one.
 
-    Every variable tries the `role_variables` as taps. A search that `saves_time` asks more of a tap,
-    and shuns contexts that are seldom met again.
+    Every variable tries the `role_variables` as taps. A search that `saves_time` asks more of a
+    tap, and shuns contexts that are seldom met again.
     """
 
     def __init__(
@@ -85,7 +85,7 @@ class Sample:
         places = np.array([self._place(tap) + start for tap in references])
         rated = np.empty((len(places), 3))
         estimates.rate_references(self.flat, values, places, self.counts, rated)
-        # Where they tie, exceptions are better: contexts can explain its values, but not differences.
+        # On a tie, exceptions are better: contexts can explain values, but not differences.
         costs = rated[:, 1:] * (1.05, 1)
         costs[1:] += _TAP_COST / 2
         best, kind = divmod(int(costs.argmin()), 2)

@@ -55,7 +55,7 @@ def _bare_chance(counts: Array, turn: int, symbol: int, distance: int, seen: int
 def rate_references(
     bank: Array, values: Array, references: Array, counts: Array, out: Array
 ) -> None:
-    """For each reference (a place): the usual step, and the nats of a difference and of exceptions."""
+    """For each reference (a place): the usual step, and the nats under either transform."""
     rows, centre = len(values), 0
     for value in values:
         centre += value

@@ -125,7 +125,7 @@ class HistorySearch:
             values = _joined([self._variables[index] for index in sorted(members)])
             [windows] = _windows(values, [math.ceil(_REPEAT_BITS / self._row_bits)])
             anchors = np.sort(windows[windows & _ANCHOR_MASK == 0])
-            repeated = np.count_nonzero(anchors[1:] == anchors[:-1])
+            repeated = int(np.count_nonzero(anchors[1:] == anchors[:-1]))
             self._repeating[members] = repeated > _REPEATED_SHARE * len(anchors) + 1
         return self._repeating[members]
 

@@ -160,7 +160,9 @@ class _VariableCoder:
         least = max(_HISTORY_SHARE * sum(bits.values()), _LEAST_HISTORY_BITS / self.rows)
         costly = [index for index in bits if least < bits[index] < _MEASUREMENT_BITS]
         costly = sorted(costly, key=lambda index: -bits[index])[:_HISTORIES]
-        search = HistorySearch(sample, self.variables, self.roles, sum(map(bits.get, costly)))
+        search = HistorySearch(
+            sample, self.variables, self.roles, sum(bits[index] for index in costly)
+        )
         recalls = {}
         for index in costly:
             chain = sample.extend_chain(index, self.chains[index], search.sources(index, costly))

@@ -1,4 +1,4 @@
-"""Which walk to offer: on the given model, on a table fitted to the piece, or one that learns."""
+"""Which walk to offer: on the given model, on a table fitted to the piece, or on none."""
 
 import math
 from functools import cached_property
@@ -22,6 +22,7 @@ from trajcode.roles import STEP_ROLES
 
 if TYPE_CHECKING:
     from trajcode.codecs.walk.memory import StepSample
+    from trajcode.codecs.walk.tableless import NumberedSteps
 
 # Below this the learned codec is quick enough, and is smaller than a walk with no given model.
 _LONG = 1 << 18
@@ -29,11 +30,12 @@ _LONG = 1 << 18
 _TABLE_SHARE, _TABLE_BITS_PER_ROW, _LEAST_TABLE_BITS_PER_ROW = 0.05, 20, 15
 # A table with more rows than this share of the steps takes longer to build than to code with.
 _MOST_KINDS = 1 / 128
-_LEAST_FAST_STEPS = 1 << 12
+# In a fast file, fewer steps than these are as well packed as coded by a table, or by bit fields.
+_LEAST_FAST_STEPS, _LEAST_FIXED_WIDTH_STEPS = 1 << 12, 1 << 16
 # A recording may end at any step, so only this share of it is staked on a model paying later.
 _STAKE = 0.009
-# The given model is the quickest to code with, which is worth this much.
-_GIVEN_ALLOWANCE = 1.005
+# The given model is the quickest to code with, which is worth this much, and more in a fast file.
+_GIVEN_ALLOWANCE, _FAST_ALLOWANCE = 1.005, 2
 # Notes that weigh more than this share may hide structure that the learned codec would find.
 _NOTES_SHARE = 0.01
 # The adaptive walk is tried on so many rows. It has more to learn than the learned codec at first,
@@ -108,7 +110,8 @@ class _Choice:
         horizon = 1 + history.steps_after / request.rows
         bits = given.bits + 8 * max(record - _STAKE * history.size, 0) / horizon
         if request.settings.fast:
-            return given.offer() if bits < 2 * choice._own_frequency_bits(given) else refused
+            pays = bits < _FAST_ALLOWANCE * choice._own_frequency_bits(given)
+            return given.offer() if pays else cls.without_model(request) or refused
         if request.rows >= _LONG and not choice._has_memory(given.bits):
             least, most = choice._bits_without(given)
             unsure = given.note_bits > _NOTES_SHARE * bits
@@ -143,6 +146,8 @@ class _Choice:
     def _own_offer(self) -> Offer | None:
         """A walk that needs no given model, if one suits the piece."""
         request, settings = self._request, self._request.settings
+        if not (settings.coder or self._numbered.has_state):
+            return None
         most_kinds = request.rows if settings.coder else int(request.rows * _MOST_KINDS)
         try:
             survey = Survey.of(self._numbered.columns, most_kinds, settings.threads)
@@ -150,40 +155,45 @@ class _Choice:
         except LimitError:
             return None
         if not (settings.coder or settings.fast):
-            if not self._numbered.has_state or (survey and survey.drifts):
-                return None
-            if self._has_memory(survey.bits if survey else math.inf):
+            if survey and survey.drifts or self._has_memory(survey.bits if survey else math.inf):
                 return None
             if not suits:
                 return self._adaptive_offer()
         if survey is None:
-            return None
+            return self._fixed_width_offer() if request.rows >= _LEAST_FIXED_WIDTH_STEPS else None
         table, coder = ReadyTable(survey.table), settings.coder or "ans"
         return TableWalk(request, self._numbered, table, coder, "fitted").offer()
 
     def _adaptive_offer(self) -> Offer | None:
         """For a Markov log that is too thinly sampled to pay for a table."""
-        request, numbered = self._request, self._numbered
-        if not self._rewards_are_fixed():
+        if not self._rewards_are_fixed() or not (steps := self._numbered_steps()):
             return None
-        from trajcode.codecs.walk.adaptive import NumberedSteps
-
-        trial = slice(request.rows // 2, request.rows // 2 + _TRIAL_ROWS)
-        few = NumberedSteps.of(numbered.take(trial).columns)
-        steps = few and NumberedSteps.of(numbered.columns)
-        if steps is None:
-            return None
-        roles = carried_roles(request, numbered)
+        middle = self._request.rows // 2
+        trial = slice(middle, middle + _TRIAL_ROWS)
         size, by_next_state = min(
-            (sum(map(len, steps.encode(trial, flag))), flag) for flag in (False, True)
+            (sum(map(len, steps.encode("adaptive-mdp", trial, flag))), flag)
+            for flag in (False, True)
         )
+        offer = self._tableless_offer("adaptive-mdp", steps, by_next_state)
+        return offer._replace(bits=lambda: 8 * size / _TRIAL_ALLOWANCE, trial=[trial])
+
+    def _fixed_width_offer(self) -> Offer | None:
+        steps = self._numbered_steps()
+        return steps and self._tableless_offer("fixed-width", steps, False)
+
+    def _numbered_steps(self) -> "NumberedSteps | None":
+        from trajcode.codecs.walk.tableless import NumberedSteps
+
+        return NumberedSteps.of(self._numbered.columns)
+
+    def _tableless_offer(self, coder: str, steps: "NumberedSteps", by_next_state: bool) -> Offer:
+        numbered, roles = self._numbered, carried_roles(self._request, self._numbered)
 
         def encode(rows: slice, _: int) -> bytes:
-            notes, bits = steps.encode(rows, by_next_state)
+            notes, bits = steps.encode(coder, rows, by_next_state)
             return join_group(notes, numbered.take(rows), list(roles.values()), bits)
 
-        bits = 8 * size / _TRIAL_ALLOWANCE
-        return Offer("adaptive-mdp", tuple(roles), encode, lambda: bits, trial=[trial])
+        return Offer(coder, tuple(roles), encode)
 
     def _rewards_are_fixed(self) -> bool:
         following = "next_state" if "next_state" in self._numbered.columns else "following"

@@ -33,10 +33,10 @@ def decode_group(stored: Stored, out: Steps) -> Columns:
     for role, (_, spec, dtype) in carried.items():
         direct = spec.name in out and dtype == spec.dtype and not spec.shape
         numbers[role] = out[spec.name] if direct else np.empty(rows, dtype)
-    if stored.codec == "adaptive-mdp":
-        from trajcode.codecs.walk.adaptive import decode_steps
+    if stored.codec in ("adaptive-mdp", "fixed-width"):
+        from trajcode.codecs.walk.tableless import decode_steps
 
-        decode_steps(cursor.rest(), notes, numbers)
+        decode_steps(stored.codec, cursor.rest(), notes, numbers)
     else:
         ready = _table(stored, table_roles)
         decode_walk(ready, stored.codec, cursor.rest(), notes, numbering.with_state(numbers))

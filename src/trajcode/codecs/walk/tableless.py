@@ -1,12 +1,14 @@
-"""Role columns as the steps that the adaptive MDP coder takes, and back."""
+"""The walks that have no table: role columns as small numbers, and back."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from trajcode.codecs.learned.reduce import number_rows
-from trajcode.coders import adaptive_mdp
-from trajcode.coders.adaptive_mdp import (
+from trajcode.codecs.walk.row_kernels import unpack_palette
+from trajcode.codecs.walk.row_map import unsigned
+from trajcode.coders import adaptive_mdp, fixed_width
+from trajcode.coders.steps import (
     ACTION,
     MAX_ACTIONS,
     MAX_RESULTS,
@@ -22,6 +24,8 @@ from trajcode.errors import expect
 from trajcode.packing.compressors import pack_array, unpack_array
 from trajcode.wire import Buffer, Cursor, sized, varint
 
+_PARTS = {"state": STATE, "action": ACTION, "next_state": NEXT_STATE, "truncated": TRUNCATED}
+_CODERS = {"adaptive-mdp": adaptive_mdp, "fixed-width": fixed_width}
 #: The roles that have a list of values in the notes, and the most that each may have.
 _LISTED = {"state": MAX_STATES, "action": MAX_ACTIONS, "reward": MAX_RESULTS // 2, "terminated": 2}
 # Whole numbers within so short a range are all listed, which saves finding those that occur.
@@ -59,32 +63,51 @@ class NumberedSteps(NamedTuple):
             steps[NEXT_STATE, :-1] = steps[STATE, 1:] * (1 - terminated[:-1])
         return cls(steps, values) if _alphabets(values, False).fit else None
 
-    def encode(self, rows: slice, by_next_state: bool) -> tuple[bytes, bytes]:
+    def encode(self, coder: str, rows: slice, by_next_state: bool = False) -> tuple[bytes, bytes]:
         """The notes and the bits of these rows."""
         lists = [varint(len(values)) + sized(pack_array(values)) for values in self.values.values()]
         steps = np.ascontiguousarray(self.steps[:, rows])
-        bits = adaptive_mdp.encode(steps, _alphabets(self.values, by_next_state))
+        bits = _CODERS[coder].encode(steps, _alphabets(self.values, by_next_state))
         return b"".join([varint(by_next_state), *lists]), bits
 
 
-def decode_steps(bits: Buffer, notes: Buffer, columns: Steps) -> None:
+def decode_steps(coder: str, bits: Buffer, notes: Buffer, columns: Steps) -> None:
     """Fill the columns, which have the roles and types that were coded."""
     cursor, values = Cursor(notes), {}
     by_next_state = bool(cursor.varint(1, "a flag"))
-    expect("state" in columns, "a walk that is learned has no states")
+    expect("state" in columns, "a walk with no table has no states")
     for role in filter(columns.__contains__, _LISTED):
         count = cursor.varint(_LISTED[role], "the number of values")
         expect(count > 0, "a column has no values")
         values[role] = unpack_array(cursor.sized(), columns[role].dtype, (count,))
     cursor.finish()
-    steps = adaptive_mdp.decode(bits, row_count(columns), _alphabets(values, by_next_state))
+    alphabets = _alphabets(values, by_next_state)
     values |= {"next_state": values["state"], "truncated": np.array([False, True])}
-    places = {"state": steps[STATE], "action": steps[ACTION], "next_state": steps[NEXT_STATE]}
+    alike = all(values[role].dtype == column.dtype for role, column in columns.items())
+    expect(alike, "its states and next states differ in type")
+    (_fill_from_words if coder == "fixed-width" else _fill)(bits, alphabets, values, columns)
+
+
+def _fill(bits: Buffer, alphabets: Alphabets, values: Steps, columns: Steps) -> None:
+    steps = adaptive_mdp.decode(bits, row_count(columns), alphabets)
+    places = {role: steps[part] for role, part in _PARTS.items()}
     places |= {"reward": steps[RESULT] >> 1, "terminated": steps[RESULT] & 1}
-    places["truncated"] = steps[TRUNCATED]
     for role, column in columns.items():
-        expect(values[role].dtype == column.dtype, "states and next states differ in type")
         values[role].take(places[role], out=column, mode="clip")
+
+
+def _fill_from_words(bits: Buffer, alphabets: Alphabets, values: Steps, columns: Steps) -> None:
+    parts = fixed_width.fields(alphabets)
+    width, shift = parts[RESULT]
+    fields = {role: parts[part] for role, part in _PARTS.items()}
+    fields |= {"reward": (width - 1, shift + 1), "terminated": (1, shift)}
+    palettes = {
+        role: unsigned(values[role]).take(np.arange(1 << fields[role][0]), mode="clip")
+        for role in columns
+    }
+    for rows, words in fixed_width.decode(bits, row_count(columns), alphabets):
+        for role, palette in palettes.items():
+            unpack_palette(words, palette, *fields[role], columns[role][rows].view(palette.dtype))
 
 
 def _alphabets(values: Steps, by_next_state: bool) -> Alphabets:

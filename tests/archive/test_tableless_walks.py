@@ -1,4 +1,4 @@
-"""The walk that learns its model as it goes, and which logs get it."""
+"""The walks that have no table, and which logs get them."""
 
 import contextlib
 import itertools
@@ -7,13 +7,14 @@ import random
 import numpy as np
 import pytest
 from adaptive_mdp_decoder import decode as second_decode
-from archive.test_damage import forge, mutate, records_of
+from adaptive_mdp_decoder import decode_fixed_width
+from archive.test_damage import forge, fuzz, mutate, records_of
 from assertions import assert_same_steps
 
 import trajcode as tc
 from trajcode.codecs.walk import offers
-from trajcode.coders import adaptive_mdp
-from trajcode.coders.adaptive_mdp import Alphabets
+from trajcode.coders import adaptive_mdp, fixed_width
+from trajcode.coders.steps import Alphabets
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +28,7 @@ def soon(monkeypatch):
     """Logs count as long, and so may get the walk, after few steps."""
     monkeypatch.setattr(offers, "_LONG", 1 << 14)
     monkeypatch.setattr(offers, "_TRIAL_ROWS", 1 << 11)
+    monkeypatch.setattr(offers, "_LEAST_FIXED_WIDTH_STEPS", 1 << 14)
 
 
 def codec_of(steps, *model, **options):
@@ -39,17 +41,19 @@ def test_a_thinly_sampled_model_is_learned_near_its_information(thin):
     steps = thin.sample(300_000, seed=0)
     assert codec_of(steps) == codec_of(steps, thin) == "adaptive-mdp"
     assert 8 * len(tc.encode(steps)) < 1.14 * tc.information(thin, steps)
-    assert codec_of(steps, fast=True) == "packed"
+    assert codec_of(steps, fast=True) == codec_of(steps, thin.mdp, fast=True) == "fixed-width"
+    assert 8 * len(tc.encode(steps, fast=True)) < 15.1 * 300_000
 
 
-def test_any_roles_and_types_come_back(thin, soon):
+@pytest.mark.parametrize(("fast", "codec"), [(False, "adaptive-mdp"), (True, "fixed-width")])
+def test_any_roles_and_types_come_back(thin, soon, fast, codec):
     steps = thin.sample(20_000, seed=0)
     steps["terminated"] = steps["next_state"] % 40 == 0
     steps["truncated"][99::100] = True
     steps["state"][5::1000] = 3
     names = np.array([f"cell {number}" for number in range(400)])
     for dropped in ((), ("next_state",), ("reward", "truncated"), ("action", "terminated")):
-        assert codec_of({r: c for r, c in steps.items() if r not in dropped}) == "adaptive-mdp"
+        assert codec_of({r: c for r, c in steps.items() if r not in dropped}, fast=fast) == codec
     for change in (
         lambda state: (state - 200).astype(">i2"),
         lambda state: state.astype(np.uint64) * 10**16 + 2**63,
@@ -58,7 +62,14 @@ def test_any_roles_and_types_come_back(thin, soon):
     ):
         changed = steps | {role: change(steps[role]) for role in ("state", "next_state")}
         changed |= {"action": changed["action"].astype(np.int8)[:, None] - 2}
-        assert codec_of(changed) == "adaptive-mdp"
+        assert codec_of(changed, fast=fast) == codec
+
+
+def test_a_fast_file_gets_a_table_only_if_it_is_small_and_has_states(lake):
+    steps = lake.sample(100_000, seed=0)
+    assert codec_of(steps, fast=True) == codec_of(steps, lake.mdp, fast=True) == "ans"
+    assert codec_of(lake.sample(3000, seed=0), fast=True) == "packed"
+    assert codec_of({role: steps[role] for role in ("action", "reward")}, fast=True) == "packed"
 
 
 def test_other_structure_is_left_to_the_learned_codec(thin, soon):
@@ -89,6 +100,8 @@ def test_a_decoder_written_from_the_docs_agrees(count, alphabets):
     data = adaptive_mdp.encode(steps, alphabets)
     assert np.array_equal(adaptive_mdp.decode(data, count, alphabets), steps)
     assert second_decode(data, count, *alphabets) == steps.T.tolist()
+    data = fixed_width.encode(steps, alphabets)
+    assert decode_fixed_width(data, count, *alphabets[:3]) == steps.T.tolist()
 
 
 def test_any_bytes_give_an_error_or_steps_within_the_alphabets():
@@ -115,3 +128,13 @@ def test_forged_files_do_no_harm(thin, soon):
         with contextlib.suppress(tc.TrajcodeError):
             back = tc.decode(forge([(kind, mutate(payload[:120], chance) + payload[120:])]))
             assert [c.tobytes() for c in back.values()] == [c.tobytes() for c in steps.values()]
+
+
+def test_forged_bit_fields_do_no_harm(thin, soon):
+    steps = thin.sample(40_000, seed=0)
+    steps["state"][::50] = 3
+
+    def use(data):
+        assert all(len(column) == len(tc.Reader(data)) for column in tc.decode(data).values())
+
+    fuzz(tc.encode(steps, fast=True), use, 200)
