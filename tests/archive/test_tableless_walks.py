@@ -76,6 +76,7 @@ def test_other_structure_is_left_to_the_learned_codec(thin, soon):
     rng, steps = np.random.default_rng(0), thin.sample(20_000, seed=0)
     assert codec_of(steps | {"reward": rng.integers(9, size=20_000)}) == "learned"
     assert codec_of({"state": np.cumsum(rng.integers(-20, 21, size=20_000)) % 3000}) == "learned"
+    assert codec_of({"state": rng.zipf(1.3, 20_000) % 3000}) == "learned"
 
 
 def random_steps(count, alphabets, seed=0):

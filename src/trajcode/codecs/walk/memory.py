@@ -25,6 +25,9 @@ _STANDARD_DEVIATIONS = 4.5
 _LEAST_BITS = 0.2
 # The share of a log that may recur by chance. It is the larger, the less a step says.
 _TERSE_BITS, _TERSE_RECURRENCE, _RECURRENCE = 3, 0.05, 0.005
+# Transitions must have so much less entropy than they would with shuffled next states.
+_LEAST_TOLD_BITS = 0.03
+_REWARDS_A_TRANSITION = 1.1
 
 
 class StepSample:
@@ -47,9 +50,20 @@ class StepSample:
         recurrence = _TERSE_RECURRENCE if bits_a_step < _TERSE_BITS else _RECURRENCE
         return self._surprise() > _STANDARD_DEVIATIONS or self._recurring_share() > recurrence
 
-    def count_kinds(self, *roles: str) -> int:
-        """How many different values these columns take together."""
-        return len(_numbered(self._hashes(*roles))[1])
+    @property
+    def has_telling_transitions(self) -> bool:
+        """Whether a state and action narrow down the next state, and with it settle the reward."""
+        following = self._bits.get("next_state", self._bits["following"])
+        pairs, rewards = self._hashes("state", "action"), self._hashes("state", "reward")
+        transitions, shuffled, with_rewards = (
+            np.bincount(_numbered(row_hashes([pairs, *others]))[0])
+            for others in ([following], [np.roll(following, len(pairs) // 2)], [following, rewards])
+        )
+        told = float(
+            (transitions * np.log2(transitions)).sum() - (shuffled * np.log2(shuffled)).sum()
+        )
+        settled = len(with_rewards) <= _REWARDS_A_TRANSITION * len(transitions)
+        return settled and told > _LEAST_TOLD_BITS * len(pairs)
 
     def _hashes(self, *roles: str) -> Array:
         return row_hashes([self._bits[role] for role in roles if role in self._bits])

@@ -41,8 +41,6 @@ _NOTES_SHARE = 0.01
 # The adaptive walk is tried on so many rows. It has more to learn than the learned codec at first,
 # and catches up later.
 _TRIAL_ROWS, _TRIAL_ALLOWANCE = 1 << 13, 1.12
-# It learns each reward of a transition apart, so there must seldom be more than one.
-_REWARDS_A_TRANSITION = 1.1
 
 
 def walk_offer(request: Request) -> Offer | None:
@@ -155,7 +153,7 @@ class _Choice:
         except LimitError:
             return None
         if not (settings.coder or settings.fast):
-            if survey and survey.drifts or self._has_memory(survey.bits if survey else math.inf):
+            if (survey and survey.drifts) or self._has_memory(survey.bits if survey else math.inf):
                 return None
             if not suits:
                 return self._adaptive_offer()
@@ -166,25 +164,24 @@ class _Choice:
 
     def _adaptive_offer(self) -> Offer | None:
         """For a Markov log that is too thinly sampled to pay for a table."""
-        if not self._rewards_are_fixed() or not (steps := self._numbered_steps()):
+        # It counts each outcome of each state apart, which is wasteful if they have much in common.
+        if not self._sample.has_telling_transitions:
             return None
         middle = self._request.rows // 2
         trial = slice(middle, middle + _TRIAL_ROWS)
+        steps, few = map(_numbered_steps, (self._numbered, self._numbered.take(trial)))
+        if steps is None or few is None:
+            return None
         size, by_next_state = min(
-            (sum(map(len, steps.encode("adaptive-mdp", trial, flag))), flag)
+            (sum(map(len, few.encode("adaptive-mdp", slice(None), flag))), flag)
             for flag in (False, True)
         )
         offer = self._tableless_offer("adaptive-mdp", steps, by_next_state)
         return offer._replace(bits=lambda: 8 * size / _TRIAL_ALLOWANCE, trial=[trial])
 
     def _fixed_width_offer(self) -> Offer | None:
-        steps = self._numbered_steps()
+        steps = _numbered_steps(self._numbered)
         return steps and self._tableless_offer("fixed-width", steps, False)
-
-    def _numbered_steps(self) -> "NumberedSteps | None":
-        from trajcode.codecs.walk.tableless import NumberedSteps
-
-        return NumberedSteps.of(self._numbered.columns)
 
     def _tableless_offer(self, coder: str, steps: "NumberedSteps", by_next_state: bool) -> Offer:
         numbered, roles = self._numbered, carried_roles(self._request, self._numbered)
@@ -194,12 +191,6 @@ class _Choice:
             return join_group(notes, numbered.take(rows), list(roles.values()), bits)
 
         return Offer(coder, tuple(roles), encode)
-
-    def _rewards_are_fixed(self) -> bool:
-        following = "next_state" if "next_state" in self._numbered.columns else "following"
-        transition = ("state", "action", following)
-        with_rewards = self._sample.count_kinds(*transition, "reward")
-        return with_rewards <= _REWARDS_A_TRANSITION * self._sample.count_kinds(*transition)
 
     def _has_memory(self, bits: float) -> bool:
         if self._memory is None:
@@ -211,6 +202,12 @@ class _Choice:
         from trajcode.codecs.walk.memory import StepSample
 
         return StepSample(self._request, self._numbered.columns)
+
+
+def _numbered_steps(numbered: Numbered) -> "NumberedSteps | None":
+    from trajcode.codecs.walk.tableless import NumberedSteps
+
+    return NumberedSteps.of(numbered.columns)
 
 
 def _suits_a_table(kinds: int, bits: float, rows: int) -> bool:
