@@ -99,7 +99,8 @@ class _WholeGroup:
         with self._lock:
             if (columns := self._columns) is None:
                 columns = self._columns = self._decode(out if every_row else {})
-                self.nbytes = sum(map(memory_held, columns.values()))
+                # A walk gives most arrays under two names.
+                self.nbytes = sum(map(memory_held, {id(c): c for c in columns.values()}.values()))
         return {name: columns[name] if every_row else columns[name][rows] for name in names}
 
     def _decode(self, out: Steps) -> Columns:
