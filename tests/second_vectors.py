@@ -23,7 +23,7 @@ reached = Counter()
 
 
 def decode_group(payload, specs, rows, given=()):
-    """The columns by name. `specs` have a name, dtype and shape, and `given` lists the arrays read."""
+    """The columns by name. Each spec has a name, dtype and shape. `given` has the arrays read."""
     columns = [np.zeros((rows, math.prod(spec.shape)), spec.dtype) for spec in specs]
     columns += [as_floats(column).reshape(rows, -1) for column in given]
     items = [column.view(f"<u{column.itemsize}") for column in columns]

@@ -76,6 +76,8 @@ def _try(
 ) -> tuple[list[Feature], list[ItemCost]]:
     page_rows = choose_page_rows(request.rows, layout.dtype.itemsize, request.settings.fast)
     fitter = FeatureFitter(request.piece, ordering, page_rows, most_seconds)
+    if fitter.is_mere_noise():
+        return [], []
     fit = np.errstate(all="ignore")(fitter.fit)  # Each thread has its own error state.
     features = with_drafts(
         map_all(fit, range(len(ordering.features)), request.settings.threads), layout

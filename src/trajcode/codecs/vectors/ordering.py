@@ -30,7 +30,7 @@ class Ordering(NamedTuple):
 
 
 def order_features(request: Request, screened: Screened) -> tuple[Ordering, Ordering]:
-    """Two orders. The first, with velocities before the positions that they move, is the likelier."""
+    """Two orders. The likelier comes first, with velocities before the positions they move."""
     piece = request.piece
     own = [
         Feature(name, element, Grid(BINARY))

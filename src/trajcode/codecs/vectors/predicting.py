@@ -18,6 +18,7 @@ from trajcode.columns import Array, Columns, ColumnSpec, row_count
 _SECONDS, _SECONDS_A_VALUE, _MOST_SECONDS = 0.5, 3e-9, 10
 _MANY_USES = 1500
 _LEAST_STEPS = 24
+_WIDE = 256
 # A value or a copy gets its own symbol if it comes up this often.
 _LEAST_HITS = 0.02
 _LARGEST_SINGLE = float(np.finfo("f4").max)
@@ -86,6 +87,18 @@ class FeatureFitter:
         predictors, miss = self._predictors(feature, number, floor)
         feature.predictors, feature.typical = predictors, math.frexp(miss)[1] - 1
         return feature, draft
+
+    def is_mere_noise(self) -> bool:
+        """Whether a wide log is not worth a search, by a few of its features."""
+        if len(self._features) < _WIDE:
+            return False
+        for number in np.linspace(0, len(self._features) - 1, _WIDE // 4).astype(int).tolist():
+            feature, draft = self.fit(number)
+            values = self._samples[-1].values[0, number]
+            spread = median(np.abs(values - median(values)))
+            if draft or feature.source or 2.0**feature.typical < spread / 3:
+                return False
+        return True
 
     def _source(self, number: int) -> Factor | None:
         bits = self._samples[-1].bits

@@ -105,27 +105,49 @@ def _select(
     return k
 
 
+@kernel
+def _solve(shares: Array, chosen: Array, solver: Array) -> None:
+    """Make each row of `solver` give one term's weight, from the target's parts along the basis."""
+    for i in range(len(chosen) - 1, -1, -1):
+        solver[i, i] = 1.0
+        for later in range(i + 1, len(chosen)):
+            _take_away(solver[i], shares[i, chosen[later]], solver[later])
+        for k in range(len(chosen)):
+            solver[i, k] /= shares[i, chosen[i]]
+
+
+@kernel
+def _prune(
+    solver: Array, along: Array, error: float, most: int, least_gain: float, kept: Array
+) -> None:
+    """Drop the terms that later ones have made needless, the least useful first."""
+    for count in range(len(kept), 0, -1):
+        worst, loss = -1, np.inf
+        for i in range(len(kept)):
+            if kept[i]:
+                weight = _dot(solver[i], along)
+                its = weight * weight / _dot(solver[i], solver[i])
+                if its < loss:
+                    worst, loss = i, its
+        if worst < 0 or (count <= most and loss >= least_gain * error):
+            break
+        kept[worst], error, row = False, error + loss, solver[worst]
+        for i in range(len(kept)):
+            if kept[i]:
+                _take_away(solver[i], _dot(solver[i], row) / _dot(row, row), row)
+
+
 def select_terms(terms: Array, target: Array, most: int, least_gain: float) -> ChosenTerms:
     """At most so many rows of `terms`, each of which removes `least_gain` of the squared error."""
-    limit = min(most + most // 4 * (least_gain > 0), len(terms), len(target) // 3 + 1)
+    limit = min(most + most // 4, len(terms), len(target) // 3 + 1)
     chosen, basis = np.empty(limit, np.int64), np.empty((limit, len(target)))
     shares, left = np.zeros((limit, len(terms) + 1)), target.copy()
     count = _select(terms, left, least_gain, chosen, basis, np.empty((3, len(terms))), shares)
-    chosen, along = chosen[:count], shares[:count, -1]
-    # Each row of this gives one term's weight, from the target's parts along the basis.
-    solver = np.linalg.inv(np.triu(shares[:count, chosen]))
-    error = np.square(left).sum()
-    # Later terms make some earlier ones needless.
-    while least_gain and len(chosen):
-        lengths = np.square(solver).sum(axis=1)
-        losses = np.square(solver @ along) / lengths
-        worst = int(losses.argmin())
-        if len(chosen) <= most and losses[worst] > least_gain * error:
-            break
-        kept, row = np.arange(len(chosen)) != worst, solver[worst]
-        solver = (solver - np.outer(solver @ row / lengths[worst], row))[kept]
-        chosen, error = chosen[kept], error + losses[worst]
-    weights = solver @ along
+    chosen, along = chosen[:count], shares[:count, -1].copy()
+    solver, kept = np.zeros((count, count)), np.ones(count, bool)
+    _solve(shares, chosen, solver)
+    _prune(solver, along, _dot(left, left), most, least_gain, kept)
+    chosen, weights = chosen[kept], np.einsum("ij,j->i", solver[kept], along)
     return ChosenTerms(chosen, weights, target - np.einsum("i,ij->j", weights, terms[chosen]))
 
 

@@ -13,6 +13,8 @@ from trajcode.roles import role_parts
 
 # Shorter logs do not repay the parameters, nor the wait for the kernels.
 _LEAST_ROWS, _LEAST_VALUES = 200, 1500
+# Each feature takes its time to fit, however few its values.
+_LEAST_WIDE_ROWS = 600
 _GLANCE_ROWS, _GLANCE_ITEMS = 256, 64
 _FEW_VALUES = 16
 _SAMPLE_ROWS, _SAMPLE_VALUES = 1 << 16, 1 << 20
@@ -42,7 +44,7 @@ def screen(request: Request) -> Screened:
         if share > 0.25 or _moves_smoothly(sample):
             continuous.append(name)
             recurring, items = recurring or share < 0.75, items + column[0].size
-    if items * request.rows < _LEAST_VALUES:
+    if items * request.rows < _LEAST_VALUES or request.rows < min(items / 4, _LEAST_WIDE_ROWS):
         return Screened([], [])
     return Screened(continuous, _inputs(request, set(continuous)), recurring)
 
