@@ -32,7 +32,7 @@ _ANCHOR_MASK = 15
 _MULTIPLIER = 0x2545F491
 
 
-class Recall(NamedTuple):
+class FoundHistory(NamedTuple):
     """A history, and how a plan should read it."""
 
     taps: Context
@@ -76,7 +76,7 @@ class HistorySearch:
         """The variables whose distant past may bear on this one."""
         return list(dict.fromkeys([variable, *self._steps, *costly]))[:4]
 
-    def recall(self, variable: int, chain: TapChain) -> Recall | None:
+    def find(self, variable: int, chain: TapChain) -> FoundHistory | None:
         sample = self._sample
         symbols = sample.symbols(variable, chain.transform)
         keys, chances = sample.follow(chain.taps, symbols)
@@ -92,10 +92,12 @@ class HistorySearch:
         row_bits = self._row_bits if len(taps) > 1 else chain.bits
         if cost < sample.cost(chances) * (1 - _LEAST_GAIN) - _LEAST_NATS:
             orders = self._orders(taps, symbols, contexts[refines], chances)
-            return Recall(taps, orders, _rows_for(match_bits, row_bits), refines)
+            return FoundHistory(taps, orders, _rows_for(match_bits, row_bits), refines)
         members = self._steps or self._all
         if self._repeats(frozenset([variable, *members])):
-            return Recall(_since_last(variable, members), [], _rows_for(match_bits, self._row_bits))
+            return FoundHistory(
+                _since_last(variable, members), [], _rows_for(match_bits, self._row_bits)
+            )
         return None
 
     def _choices(self, variable: int, has_taps: bool) -> list[tuple[Context, bool]]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from trajcode.codecs.learned import engine
 from trajcode.codecs.learned.context_search import Sample, TapChain
-from trajcode.codecs.learned.history_search import HistorySearch, Recall
+from trajcode.codecs.learned.history_search import FoundHistory, HistorySearch
 from trajcode.codecs.learned.plans import (
     MAX_CONTEXTS,
     MAX_LZP_VARIABLES,
@@ -98,7 +98,7 @@ class _VariableCoder:
         self.chains = {index: sample.choose_chain(index) for index in coded}
         if rows > 2 * size and len(variables) <= _SECOND_LOOK_VARIABLES:
             sample = self._look_again()
-        self.recalls = self._look_back(sample) if rows >= _LEAST_HISTORY_ROWS else {}
+        self.histories = self._look_back(sample) if rows >= _LEAST_HISTORY_ROWS else {}
         if rows > size:
             self._heed_roles()
         self.total_bits = sum(chain.bits for chain in self.chains.values()) + 1e-9
@@ -133,8 +133,8 @@ class _VariableCoder:
         if self.thorough and best.plan.contexts:
             work = share * min(_TRIAL_WORK, _TRIAL_WORK_PER_CELL * self.rows * len(self.chains))
             best = self._improve(best, chain, work, attempt)
-        if recall := self.recalls.get(index):
-            remembering = recall.added_to(best.plan if best.plan.contexts else plan)
+        if found := self.histories.get(index):
+            remembering = found.added_to(best.plan if best.plan.contexts else plan)
             best = min(best, attempt(remembering), key=lambda coded: coded.size)
         # pcodec may do as well on noise, and better on a smooth curve.
         if best.plan.contexts and 8 * (best.size - 32) > min(0.8 * chain.bare_bits, 2) * self.rows:
@@ -154,7 +154,7 @@ class _VariableCoder:
                 self.chains[index] = sample.revise_chain(index, self.chains[index])
         return sample
 
-    def _look_back(self, sample: Sample) -> dict[int, Recall]:
+    def _look_back(self, sample: Sample) -> dict[int, FoundHistory]:
         """Search further into the past of the costliest variables that are not measurements."""
         bits = {index: chain.bits for index, chain in self.chains.items()}
         least = max(_HISTORY_SHARE * sum(bits.values()), _LEAST_HISTORY_BITS / self.rows)
@@ -163,13 +163,13 @@ class _VariableCoder:
         search = HistorySearch(
             sample, self.variables, self.roles, sum(bits[index] for index in costly)
         )
-        recalls = {}
+        histories = {}
         for index in costly:
             chain = sample.extend_chain(index, self.chains[index], search.sources(index, costly))
             self.chains[index] = chain
-            if chain.bits > least and (recall := search.recall(index, chain)):
-                recalls[index] = recall
-        return recalls
+            if chain.bits > least and (found := search.find(index, chain)):
+                histories[index] = found
+        return histories
 
     def _heed_roles(self) -> None:
         """Complete the chains that a sample is too thin for: rare events, or very many states."""

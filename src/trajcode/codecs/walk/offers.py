@@ -53,8 +53,8 @@ def walk_offer(request: Request) -> Offer | None:
             raise
         given = None
     if given is None:
-        return _Choice.without_model(request)
-    offer = given.offer() if request.settings.insists else _Choice.beside(given, request)
+        return _WalkChooser.without_model(request)
+    offer = given.offer() if request.settings.insists else _WalkChooser.beside(given, request)
     return offer._replace(mismatches=given.mismatches)
 
 
@@ -82,7 +82,7 @@ def _text_labels(mdp: MDP) -> dict[str, Array | None]:
     return {r: n if n is not None and n.dtype.kind == "U" else None for r, n in labels.items()}
 
 
-class _Choice:
+class _WalkChooser:
     """What is known of a piece's role columns, each fact found only if it is needed."""
 
     def __init__(self, request: Request, numbered: Numbered) -> None:
