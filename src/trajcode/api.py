@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from trajcode.archive.encoder import Encoder
-from trajcode.archive.folders import encode_folder, restore_folder
-from trajcode.archive.joining import cut
+from trajcode.archive.extraction import Conversion, convert, restore
+from trajcode.archive.folders import encode_folder
 from trajcode.archive.reader import Reader
 from trajcode.archive.selection import ColumnNames, Selection
 from trajcode.atomic import atomic_output
@@ -17,23 +17,20 @@ from trajcode.columns import Steps
 from trajcode.container.catalog import Archive
 from trajcode.container.sink import Sink
 from trajcode.errors import InputError
-from trajcode.formats.contents import Member, Piece, Progress, with_progress
+from trajcode.formats.contents import Member, Piece, Progress
 from trajcode.formats.output_names import (
-    ARCHIVE,
     PathLike,
     decoded_name,
     encoded_name,
     output_format,
     placed,
 )
-from trajcode.formats.pools import pool_name
 from trajcode.formats.registry import (
     format_of,
     load_format,
     read_steps,
     table_columns,
     table_steps,
-    write_steps,
 )
 from trajcode.mdp.estimation import estimate
 from trajcode.mdp.labels import role_columns
@@ -42,7 +39,6 @@ from trajcode.parallel import thread_count
 from trajcode.roles import NamedRoles
 
 _LOG = logging.getLogger("trajcode")
-_MOST_LISTED = 12
 
 
 def encode(
@@ -149,7 +145,7 @@ def decode_file(
     With `episodes`, only their steps are written. In a conversion to CSV or TSV, text that a
     spreadsheet would run as a formula gets an apostrophe, unless `verbatim`. Gives the output.
     """
-    reader, threads = Reader(path, source, threads), thread_count(threads)
+    reader = Reader(path, source, threads)
     reader.catalog.require_closed()
     if reader.catalog.storage.path is None:
         raise InputError("decode_file takes a path; decode takes bytes")
@@ -167,48 +163,14 @@ def decode_file(
     inputs, own_modes = [path, *other_inputs], file_format == "folder"
     with atomic_output(output, force, inputs, own_modes) as scratch:
         if restorable and file_format == reader.format:
-            _restore(scratch, reader, threads, progress)
-        elif not _convert(scratch, file_format, reader, (start, stop), threads, progress, verbatim):
-            if reader.catalog.index.partial:
-                _LOG.warning(f"{path} has been damaged, and may lack steps that it once had.")
-            if left := _listed(reader.members()):
-                _LOG.warning(f"{output} has the steps alone. These stay in the archive: {left}.")
+            restore(scratch, reader, progress)
+            return output
+        left = convert(scratch, reader, Conversion(file_format, start, stop, verbatim), progress)
+    if reader.catalog.index.partial:
+        _LOG.warning(f"{path} has been damaged, and may lack steps that it once had.")
+    if left:
+        _LOG.warning(f"{output} has the steps alone. These stay in the archive: {left}.")
     return output
-
-
-def _restore(path: Path, reader: Reader, threads: int, progress: Progress | None) -> None:
-    if reader.format == "folder":
-        restore_folder(path, reader, threads, progress)
-        return
-    pieces = with_progress(reader.pieces(), reader.n_steps, progress)
-    load_format(reader.format).restore(path, pieces, reader.members(layout=True), threads)
-
-
-def _convert(
-    path: Path,
-    file_format: str,
-    reader: Reader,
-    span: tuple[int, int],
-    threads: int,
-    progress: Progress | None,
-    verbatim: bool,
-) -> bool:
-    """Write some steps in a format. True if the output lacks nothing else of the archive."""
-    start, stop = span
-    if file_format == ARCHIVE:
-        cut(reader, path, start, stop, progress)
-        return reader.format == "arrays"
-    module = load_format(file_format)
-    if (
-        file_format == reader.format
-        and hasattr(module, "excerpt")
-        and not reader.catalog.index.partial
-    ):
-        module.excerpt(path, reader.piece_rows(start, stop), reader.members(layout=True))
-        return True
-    chunks = with_progress(reader.blocks(start, stop), stop - start, progress)
-    write_steps(file_format, path, chunks, threads, verbatim)
-    return False
 
 
 def _write(
@@ -233,10 +195,3 @@ def _keep_smaller(
         if other.tell() < file.tell():
             file.seek(0)
             file.truncate(file.write(other.getvalue()))
-
-
-def _listed(members: Iterable[str]) -> str:
-    """Some names and a count of the rest. Attributes come last, as they matter least."""
-    names = sorted(dict.fromkeys(map(pool_name, members)), key=lambda n: n[:1] == "@")
-    more = len(names) - _MOST_LISTED
-    return ", ".join(names[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")

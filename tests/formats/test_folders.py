@@ -92,6 +92,7 @@ def test_files_are_one_table_in_natural_order(tmp_path):
         ("eps_id,a", ["7,0\n7,0\n8,0\n", "8,0\n9,0\n"], [2, 2, 1]),  # A shard starts mid-episode.
         ("episode,a", ["0,0\n0,0\n", "0,0\n", "0,0\n"], [2, 1, 1]),
         ("episode,a", ["0,0\n0,0\n1,0\n1,0\n"] * 30, [2] * 60),
+        ("episode,a", ["0,0\n1,0\n", "0,0\n", "0,0\n0,0\n1,0\n"], [1, 1, 1, 2, 1]),
         ("done,a", ["0,0\n1,0\n0,0\n", "0,0\n"], [2, 1, 1]),
         ("is_first,a", ["1,0\n0,0\n", "0,0\n1,0\n"], [2, 1, 1]),
         ("s,sp", ["0,1\n5,6\n", "6,7\n7,8\n"], [1, 1, 2]),
@@ -100,6 +101,14 @@ def test_files_are_one_table_in_natural_order(tmp_path):
 def test_each_file_begins_an_episode_unless_ids_say_otherwise(tmp_path, header, bodies, expected):
     files = {f"{k}.csv": f"{header}\n{body}" for k, body in enumerate(bodies)}
     assert lengths(round_trip(make(tmp_path / "set", files))) == expected
+
+
+def test_each_file_begins_an_episode_in_every_stream(tmp_path):
+    rows = "".join(f"{t % 2},{t},0,0\n" for t in range(8))
+    root = make(tmp_path / "set", {f"{k}.csv": "env,state,action,done\n" + rows for k in (1, 2)})
+    reader = round_trip(root)
+    assert reader.roles["stream"] == "env"
+    assert "where file changes" in tc.info(tmp_path / "set.trj").episode_rule
 
 
 def test_named_roles_decide_the_episodes(tmp_path):
@@ -246,7 +255,8 @@ def test_small_files_cost_little_more_than_their_rows(tmp_path):
 def test_converting_some_episodes(tmp_path):
     root = make(tmp_path / "set", {f"{k}.csv": f"s,a\n{k},0\n" for k in range(3)})
     part = tc.decode_file(tc.encode_file(root), episodes=slice(1, 3))
-    assert part.name == "set.episodes-1-3.npz" and np.load(part)["file"].tolist() == [1, 2]
+    assert part.name == "set.episodes-1-3.npz"
+    assert np.load(part)["file"].tolist() == ["1.csv", "2.csv"]
 
 
 CELLS = st.sampled_from(["1", "2.50", "", "x", '"', '"a\n"', "[1, 2]", "#", "é", "\r"])

@@ -3,14 +3,17 @@
 import itertools
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, cast
+
+import numpy as np
 
 from trajcode.archive.encoder import Encoder
 from trajcode.archive.member_store import MemberStore
 from trajcode.archive.reader import Reader
 from trajcode.codecs.seam import Settings
+from trajcode.columns import Steps
 from trajcode.container.parts import BYTES, Part
 from trajcode.container.sink import Sink
 from trajcode.errors import expect
@@ -18,7 +21,7 @@ from trajcode.formats.contents import Members, Progress, with_progress
 from trajcode.formats.failures import rebuilding
 from trajcode.formats.folder.listing import FILE, FOLDER, LINK, Listed, NewFolder
 from trajcode.formats.folder.survey import survey_folder
-from trajcode.formats.folder.tables import read_table, restore_table
+from trajcode.formats.folder.tables import FILES, read_table, restore_table
 from trajcode.formats.step_arrays import layout_member, stored_layout
 from trajcode.formats.text_files import ByteQueue
 from trajcode.packing.compressors import pack_bytes
@@ -140,3 +143,14 @@ def _restore_entries(folder: NewFolder, entries: list[Any], runs: dict[int, Byte
             with folder.place(name, mode).open("xb") as file:
                 file.writelines(runs[kind].take(content))
     expect(not any(run.read(1) for run in runs.values()), "it has more bytes than its files")
+
+
+def with_file_names(chunks: Iterable[Steps], members: Members) -> Iterator[Steps]:
+    """A folder's steps for a file that will lack its list of names. Their last column tells."""
+    with rebuilding("a folder's files"):
+        names = np.asarray(members[FILES]).astype(object)
+    for chunk in chunks:
+        with rebuilding("a folder's files"):
+            column = list(chunk)[-1]
+            named = {**chunk, column: names[chunk[column]]}
+        yield named

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from trajcode.columns import HIDDEN, Array, Steps
+from trajcode.columns import HIDDEN, Array, Steps, comparable
 from trajcode.episodes import begins_episode, changes, episode_starts, last_step
 from trajcode.formats.contents import Piece, roles_in
-from trajcode.roles import Roles, role_parts
+from trajcode.roles import Roles, role_parts, with_parts
 from trajcode.stream_finding import StreamFinder
-from trajcode.streams import has_streams
+from trajcode.streams import has_streams, id_numbers
 
 _ROLE = "episode_start"
 
@@ -32,7 +32,8 @@ class FileBoundaries:
         if has_streams(self._streams.roles(columns, roles)):
             # Rows are not steps in order here, but the file's number serves as an episode's id.
             name = HIDDEN + "file"
-            piece.columns, piece.roles = {**columns, name: files}, {**piece.roles, "episode": name}
+            ids = with_parts({"episode": [*role_parts(roles, "episode"), name]})
+            piece.columns, piece.roles = {**columns, name: files}, piece.roles | ids
             return
         starts = np.diff(files, prepend=self._last_file) != 0
         if len(files):
@@ -44,8 +45,13 @@ class FileBoundaries:
 
 
 def _ids_tell(piece: Piece, roles: Roles, files: Array) -> bool:
-    """Ids that are the same in all of several files are each file's own, and tell nothing."""
+    """Whether there are ids that run through the files, unlike those that each counts afresh."""
     if "episode" not in roles or _ROLE in roles:
         return False
-    ids = [piece.columns[name] for name in role_parts(roles, "episode")]
-    return files[0] == files[-1] or any(changes(column).any() for column in ids)
+    ids = [comparable(piece.columns[name]) for name in role_parts(roles, "episode")]
+    changed = np.logical_or.reduce([changes(column) for column in ids])
+    if not changed.any():
+        return bool(files[0] == files[-1])
+    firsts = np.append(0, np.flatnonzero(changed & changes(files)) + 1)
+    parts = [part for column in ids for part in column[firsts].reshape(len(firsts), -1).T]
+    return len(np.unique(id_numbers(parts))) == len(firsts)

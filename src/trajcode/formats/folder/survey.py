@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from trajcode.columns import HIDDEN, memory_held
+from trajcode.columns import HIDDEN, memory_held, row_count
 from trajcode.container.schema import pack_schema, schema_of
 from trajcode.errors import InputError, MissingExtraError
 from trajcode.formats.contents import Member, Piece
@@ -133,6 +133,8 @@ class _Surveyor:
             return False  # Notes have this suffix more often than logs do.
         if shape.dialect is None:
             return self._add_whole(file_format, entry)
+        if top == shape.head:
+            return False  # With no rows, it would tell nothing of the columns' types.
         self._shapes[file_format] = shape
         logs = self.tables.setdefault(_flat(shape.names), [])
         if not logs or logs[-1].dialect != shape.dialect:
@@ -142,12 +144,13 @@ class _Surveyor:
         return True
 
     def _add_whole(self, file_format: str, entry: Listed) -> bool:
-        module, size = load_format(file_format), 0
+        module, size, rows = load_format(file_format), 0, 0
         contents: list[Piece | Member] = []
         columns: _Columns = frozenset()
         for part in module.read(self._root / entry.name, self._threads):
             if isinstance(part, Piece):
                 pack_schema(schema_of(part.columns, {}))  # Refuses what no block could hold.
+                rows += row_count(part.columns)
                 columns = columns or frozenset(
                     (name, () if file_format in TEXT_FORMATS else getattr(c, "shape", ())[1:])
                     for name, c in part.columns.items()
@@ -155,11 +158,11 @@ class _Surveyor:
                 )
             size += _memory(part) + _PART_OVERHEAD
             contents = [*contents, part] if size <= self._room else []
-        if columns:
+        if columns and rows:
             self._room -= size if contents else 0
             log = FolderLog(file_format, [entry], contents=contents or None)
             self.tables.setdefault(columns, []).append(log)
-        return bool(columns)
+        return bool(columns and rows)
 
 
 def _flat(names: Iterable[str]) -> _Columns:

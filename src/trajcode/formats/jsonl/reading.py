@@ -23,7 +23,7 @@ from trajcode.formats.jsonl.gathering import UNNAMED, Remarks, spelled_lines
 from trajcode.formats.jsonl.showing import Shapes
 from trajcode.formats.jsonl.tokens import Tokens, scan
 from trajcode.formats.text_files import UTF16, TextShape, character_start, open_text, read_text
-from trajcode.roles import ROLES, Roles, find_roles, role_parts
+from trajcode.roles import ROLES, Roles, find_roles, only_roles, role_parts
 from trajcode.stream_finding import StreamFinder
 from trajcode.streams import has_streams
 
@@ -106,14 +106,16 @@ def _whole_roles(roles: Roles) -> list[str]:
 
 
 def shape_of(top: bytes, end: bytes, before: TextShape | None) -> TextShape:
-    """Files are alike if their first lines have the same keys, or the same keys with roles."""
+    """Files are alike if their first lines have the same keys, or the same state and action."""
     if top[:2] in UTF16:
         return TextShape((), b"", None)
     first = _first_object(top)
     if first is None and top.removeprefix(codecs.BOM_UTF8).lstrip()[:1] not in b"{[":
         raise InputError("it does not begin with a line of JSON")
-    names = {*find_roles(first or ()).values()} or first or [UNNAMED]
-    return TextShape(tuple(sorted(names)), b"", ("jsonl", _has_batches(top)))
+    # Any key may be absent from a line, but the state and the action seldom are.
+    names = only_roles(find_roles(first or ()), ("state", "action")).values() or first or [UNNAMED]
+    # The other keys are not known, so these files are never alike to those of another format.
+    return TextShape((*sorted(names), HIDDEN), b"", ("jsonl", _has_batches(top)))
 
 
 def _first_object(top: bytes) -> dict[str, Any] | None:

@@ -1,0 +1,57 @@
+"""Writing what an archive holds: the file that was encoded, or its steps in another format."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from trajcode.archive.folders import restore_folder, with_file_names
+from trajcode.archive.joining import cut
+from trajcode.archive.reader import Reader
+from trajcode.formats.contents import Progress, with_progress
+from trajcode.formats.folder.tables import FILES
+from trajcode.formats.output_names import ARCHIVE
+from trajcode.formats.pools import pool_name
+from trajcode.formats.registry import load_format, write_steps
+
+_MOST_LISTED = 12
+
+
+class Conversion(NamedTuple):
+    format: str
+    start: int
+    stop: int
+    verbatim: bool
+
+
+def restore(path: Path, reader: Reader, progress: Progress | None) -> None:
+    if reader.format == "folder":
+        restore_folder(path, reader, reader.threads, progress)
+        return
+    pieces = with_progress(reader.pieces(), reader.n_steps, progress)
+    load_format(reader.format).restore(path, pieces, reader.members(layout=True), reader.threads)
+
+
+def convert(path: Path, reader: Reader, wanted: Conversion, progress: Progress | None) -> str:
+    """Write a range of steps. Gives a list of the members that stay behind, if any do."""
+    file_format, start, stop, verbatim = wanted
+    left = list(reader.members())
+    if file_format == ARCHIVE:
+        cut(reader, path, start, stop, progress)
+        return "" if reader.format == "arrays" else _listed(left)
+    module, alike = load_format(file_format), file_format == reader.format
+    if alike and hasattr(module, "excerpt") and not reader.catalog.index.partial:
+        module.excerpt(path, reader.piece_rows(start, stop), reader.members(layout=True))
+        return ""
+    chunks = with_progress(reader.blocks(start, stop), stop - start, progress)
+    if reader.format == "folder" and FILES in left:
+        chunks = with_file_names(chunks, reader.members())
+        left.remove(FILES)
+    write_steps(file_format, path, chunks, reader.threads, verbatim)
+    return _listed(left)
+
+
+def _listed(members: Iterable[str]) -> str:
+    """Some names and a count of the rest. Attributes come last, as they matter least."""
+    names = sorted(dict.fromkeys(map(pool_name, members)), key=lambda name: name[:1] == "@")
+    more = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
