@@ -1,13 +1,15 @@
 """Damaged and forged archives of folders, JSON Lines, Zarr stores and single arrays."""
 
-import contextlib
+import random
 import re
 import shutil
+from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
-from archive.test_damage import FUZZ_ROUNDS, fuzz
+from archive.test_damage import FUZZ_ROUNDS, forge, mutate, records_of
 from golden import folders_inputs
 from golden.digests import file_digest
 
@@ -53,20 +55,30 @@ def test_cuts_and_flips_are_refused(inputs, tmp_path, name):
                 restored(damaged, tmp_path / "room")
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_forged_archives_do_no_harm(inputs, tmp_path, monkeypatch, name):
+def test_forged_archives_do_no_harm(inputs, tmp_path, monkeypatch):
     # Layouts are stored as they are, so that changes reach their decoders.
     for module in (encoder, members):
         monkeypatch.setattr(module, "pack_bytes", lambda data: b"\0" + data if data else b"")
 
-    def use(data):
-        with contextlib.suppress(tc.TrajcodeError):
-            restored(data, tmp_path / "room")
+    def read(data):
         reader = tc.Reader(data)
         assert all(len(column) == len(reader) for column in reader.read().values())
 
-    data = tc.encode_file(inputs / name, tmp_path).read_bytes()
-    fuzz(data, use, FUZZ_ROUNDS // 35)
+    chance, refused = random.Random(0), Counter()
+    for name in NAMES:
+        records = records_of(tc.encode_file(inputs / name, tmp_path).read_bytes())
+        for _ in range(FUZZ_ROUNDS // 35):
+            hit = chance.randrange(len(records))
+            changed = [
+                (k, mutate(p, chance) if n == hit else p) for n, (k, p) in enumerate(records)
+            ]
+            for use in (read, partial(restored, folder=tmp_path / "room")):
+                try:
+                    use(forge(changed))
+                    refused[False] += 1
+                except tc.TrajcodeError:
+                    refused[True] += 1
+    assert refused[True] and refused[False]  # Some forgeries get through to the end.
 
 
 def test_the_example_in_the_specification():
