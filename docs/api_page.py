@@ -19,11 +19,22 @@ TOPICS = {
     "Studies": ("verify.md", ("studies",)),
     "Errors": ("compressing.md", ("errors",)),
 }
+#: Methods that only the package itself calls. What the reference lists must keep working.
+INTERNAL = {
+    "admit", "allow_new_columns", "continuation", "decode_path", "encode_path", "first_reached",
+    "graph", "is_open", "member_names", "of_outcomes", "pair", "pair_offsets", "piece_rows",
+    "pieces", "reachable", "require_model", "sampling_table",
+}  # fmt: skip
 HEAD = """# API reference
 
 These are all the public names of `trajcode`, with their arguments. Import the package with
-`import trajcode as tc`. This page is written from the docstrings, so `help(tc.encode)` shows the same
-text. Each section names the page of the manual that has examples.
+`import trajcode as tc`. This page is written from the docstrings, so `help(tc.encode)` shows the
+same text. Each section names the page of the manual that has examples.
+
+Several arguments mean the same everywhere. `source` is a model, and for a reader it is the model of
+a detached file. `threads` is the number of threads, by default the cores up to 4. `force` allows an
+output that exists to be replaced. `roles` maps a role to its column, where the name does not tell.
+In shapes, I is the number of states, J that of actions and K that of distinct rewards.
 """
 
 
@@ -43,7 +54,12 @@ def members(kind):
         member = inspect.getattr_static(kind, name)
         owner = next(base for base in kind.__mro__ if name in vars(base))
         text = inspect.getdoc(getattr(kind, name, None))
-        if name[0] == "_" or not owner.__module__.startswith("trajcode") or not text:
+        if (
+            name[0] == "_"
+            or name in INTERNAL
+            or not owner.__module__.startswith("trajcode")
+            or not text
+        ):
             continue
         if isinstance(member, property | functools.cached_property):
             yield name, text

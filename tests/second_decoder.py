@@ -1,58 +1,25 @@
-"""A slow decoder of blocks whose columns are all walked numbers, written from docs/format.md.
+"""A slow decoder of the blocks of .trj files, written from docs/format.md.
 
-It shares nothing with the package but the decoding of packed arrays and of sections, which
-docs/format-columns.md specifies.
+Each codec has a file of its own beside this one. They share with the package only the decoding of
+packed arrays and of the learned codec's sections.
 """
 
-import hashlib
-import itertools
+import json
 import zlib
-from types import SimpleNamespace
 
 import numpy as np
-import plain_decoders
+import second_frames
+import second_packed
+import second_streams
+import second_vectors
+import xxhash
+from second_walk import ROLES, Fields, decode_walk, derived_model, is_text, learned, stored_model
 
-from trajcode.codecs.learned.sections import decode_columns
 from trajcode.columns import ColumnSpec
-from trajcode.packing.compressors import unpack_array
 
-ROLES = ("state", "action", "reward", "next_state", "terminated", "truncated")
-TYPES = [None, "?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
-CODERS = {
-    2: plain_decoders.huffman,
-    3: plain_decoders.arithmetic,
-    4: plain_decoders.adaptive_policy,
-}
-
-
-class Fields:
-    def __init__(self, data):
-        self.data, self.at = bytes(data), 0
-
-    def take(self, size):
-        self.at += size
-        return self.data[self.at - size : self.at]
-
-    def varint(self):
-        byte = self.take(1)[0]
-        return byte if byte < 128 else byte - 128 + 128 * self.varint()
-
-    def varints(self, count):
-        return [self.varint() for _ in range(count)]
-
-    def sized(self):
-        return self.take(self.varint())
-
-    def array(self, count, dtype="i8"):
-        return unpack_array(self.sized(), np.dtype(dtype), (count,))
-
-    def list(self, count):
-        return self.varints(count) if count <= 16 else self.array(count, "u4").tolist()
-
-    def places(self):
-        return [
-            total - 1 for total in itertools.accumulate(g + 1 for g in self.list(self.varint()))
-        ]
+TYPES = [None, "?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "T", "O"]
+ALL_ROLES = (None, *ROLES, "episode", "episode_start", "episode_end", "step_type")
+WALKS, CHECKSUMMED = (1, 2, 3, 4, 10, 11), (5, 10)
 
 
 def records(data):
@@ -76,155 +43,126 @@ def listed_records(data, offset, size):
         yield chr(kind), Fields(Fields(record[3:]).sized())
 
 
-def share(total, weights):
-    parts = [1 + weight * (total - len(weights)) // sum(weights) for weight in weights]
-    if parts:
-        parts[weights.index(max(weights))] += total - sum(parts)
-    return parts
+def read_schema(fields):
+    """Each column's description and role, and the places of version 1's walked columns."""
+    schema, walked = [], []
+    while tag := fields.take(1):
+        tag = fields.take(1)[0] if tag[0] in (11, 12) else tag[0]
+        role = ALL_ROLES[tag & 15]
+        name = role if tag & 16 else fields.sized().decode("utf-8", "surrogatepass")
+        number = fields.varint()
+        dtype = np.lib.format.descr_to_dtype(TYPES[number] or json.loads(fields.sized()))
+        shape = tuple(fields.varints(fields.varint())) if tag & 64 else ()
+        walked += [len(schema)] * (tag >> 7)
+        schema.append((ColumnSpec(name, dtype, shape, bool(tag & 32)), role))
+    return schema, walked
 
 
-def model(degrees, weights, targets, rows):
-    """The fingerprint and the graph."""
-    offsets = [0, *itertools.accumulate(degrees)]
-    hashed = np.array([*offsets, *weights, *targets], "<i8").tobytes()
-    hashed += b"".join(f"{r}:{v.dtype.kind}".encode() + v.tobytes() for r, v in rows.items())
-    frequency = [f for a, b in itertools.pairwise(offsets) for f in share(2**24, weights[a:b])]
-    action = np.append([0] * degrees[0], rows["action"].view("i8")).astype(int)
-    graph = SimpleNamespace(
-        offsets=offsets, frequency=np.array(frequency), target=targets, action=action, rows=rows
+def column_set(fields):
+    places, end = [], 0
+    for _ in range(fields.varint()):
+        start = end + fields.varint()
+        end = start + fields.varint()
+        places += range(start, end)
+    return places
+
+
+def cell_hashes(column):
+    def number(cell):
+        if isinstance(cell, str):
+            return xxhash.xxh3_64_intdigest(cell.encode("utf-8", "surrogatepass"))
+        return xxhash.xxh3_64_intdigest(cell, 1) if isinstance(cell, bytes) else 0
+
+    return np.array([number(cell) for cell in column.ravel().tolist()], "<u8")
+
+
+def checksum(specs, columns):
+    data = b"".join(
+        (cell_hashes(c) if spec.categorical or c.dtype.hasobject else c).tobytes()
+        for spec, c in zip(specs, (columns[spec.name] for spec in specs), strict=True)
     )
-    return hashlib.sha256(hashed).digest()[:8], graph
+    return xxhash.xxh3_64_intdigest(data).to_bytes(8, "little")[:4]
 
 
-def stored_model(fields):
-    fields.take(8)
-    nodes, relative = fields.varints(2)
-    degrees = fields.array(nodes).tolist()
-    source = np.repeat(np.arange(nodes), degrees)
-    weights, targets = fields.array(len(source)), fields.array(len(source)) + relative * source
-    rows, first = {}, degrees[0]
-    for role in ROLES[:5]:
-        if kind := fields.varint():
-            bits = fields.array(nodes if role == "state" else len(source) - first)
-            if role == "state":
-                states, bits = bits, bits[source[first:]]
-            if role == "next_state":
-                bits = bits + states[targets[first:]]
-            rows[role] = bits.view("i8" if kind == 1 else "f8")
-    return model(degrees, weights.tolist(), targets.tolist(), rows)
+def decode_groups(fields, schema, rows, find_model):
+    columns = {}
+    while len(columns) < len(schema):
+        codec, flags = divmod(fields.varint(), 4)
+        reads = [schema[k][0] for k in column_set(fields)] if flags & 2 else []
+        if flags & 1:
+            own, payload = [c for c in schema if c[0].name not in columns], fields.rest()
+        else:
+            own, payload = [schema[k] for k in column_set(fields)], fields.sized()
+        given = {spec: columns[spec.name] for spec in reads}
+        body = payload[:-4] if codec in CHECKSUMMED else payload
+        columns |= decode_group(codec, Fields(body), own, rows, given, find_model)
+        assert codec not in CHECKSUMMED or checksum([s for s, _ in own], columns) == payload[-4:]
+    return {spec.name: columns[spec.name] for spec, _ in schema}
 
 
-def derived_model(source, roles):
-    mdp, groups = source.mdp, {}
-    for k in range(len(mdp.state)):
-        if mass := source.policy[mdp.state[k], mdp.action[k]] * mdp.probability[k]:
-            moves = groups.setdefault(tuple(getattr(mdp, role)[k] for role in roles), {0: 0.0})
-            target = 0 if mdp.terminated[k] else int(mdp.next_state[k]) + 1
-            moves[target] = moves.get(target, 0.0) + mass
-    starts = {state + 1: p for state, p in enumerate(mdp.initial) if p}
-    edges = [(0, p, node, None) for node, p in starts.items()]
-    for row, moves in sorted(groups.items()):
-        restart = moves.pop(0)
-        outside = max(1 - sum(starts.get(node, 0) for node in sorted(moves)), 0)
-        if restart * outside and not starts.keys() <= moves.keys():
-            edges.append((row[0] + 1, restart * outside, 0, row))
-        edges += [
-            (row[0] + 1, moves[n] + restart * starts.get(n, 0), n, row) for n in sorted(moves)
-        ]
-    nodes, masses, targets, rows = zip(*edges, strict=True)
-    columns = zip(roles, zip(*rows[len(starts) :], strict=True), strict=True)
-    return model(
-        np.bincount(nodes, minlength=mdp.n_states + 1).tolist(),
-        [max(round(mass * 2**24), 1) for mass in masses],
-        targets,
-        {role: np.array(values, "f8" if role == "reward" else "i8") for role, values in columns},
-    )
+def decode_group(codec, fields, schema, rows, given, find_model):
+    specs = [spec for spec, _ in schema]
+    names, forms = [s.name for s in specs], [(s.dtype, s.shape) for s in specs]
+    if codec in WALKS:
+        notes, *sections = [fields.sized() for _ in range(1 + len(schema))]
+        return decode_walk(codec, fields.rest(), notes, sections, schema, rows, find_model)[0]
+    if codec == 5:
+        sections = [*(fields.sized() for _ in schema[1:]), fields.rest()]
+        contexts = {
+            s.name: cell_hashes(c).astype("i4") if is_text(s) else c for s, c in given.items()
+        }
+        return learned(sections, specs, rows, contexts)
+    if codec == 6:
+        return second_vectors.decode_group(fields.rest(), specs, rows, list(given.values()))
+    if codec == 7:
+        columns = second_frames.decode_frames(fields.rest(), forms, rows, *given.values())
+        return dict(zip(names, columns, strict=True))
+    if codec == 8:
 
+        def inner(listed, data, count):
+            nested = [(ColumnSpec(*column[:4]), column[4]) for column in listed]
+            return decode_groups(Fields(data), nested, count, find_model)
 
-def ans_edges(graph, bits, steps, jumps, limit):
-    """Every edge that the walk reads, START's included."""
-    symbols, level = divmod(bits.varint(), 8)
-    span = symbols - bits.varint()
-    lanes = [SimpleNamespace(state=bits.varint(), node=jumps.get(0, 0), step=0, deadline=None)]
-    for _ in range((symbols - 1) // span):
-        state, node, length, wait = bits.varints(4)
-        step = lanes[-1].step + length
-        lanes.append(
-            SimpleNamespace(state=state, node=node, step=step, deadline=wait and step + wait)
-        )
-    edges = [[] for _ in lanes]
-    for turn in range(span):
-        for number, lane in enumerate(lanes[: (symbols - turn - 1) // span + 1]):
-            slot, start, size = lane.state % 2**24, 0, 2**24
-            for length in range(1, 9):
-                options = plain_decoders.edges_of(graph, lane.node)
-                parts = share(size, graph.frequency[options].tolist()) if length > 1 else None
-                for place, edge in enumerate(options):
-                    size = parts[place] if parts else int(graph.frequency[edge])
-                    if slot < start + size:
-                        break
-                    start += size
-                edges[number].append(edge)
-                starting, lane.node = lane.node == 0, graph.target[edge]
-                if starting:
-                    lane.deadline = limit and lane.step + limit
-                    break
-                lane.step += 1
-                if lane.step in (lane.deadline, steps) or lane.step in jumps:
-                    lane.node = jumps.get(lane.step, 0)
-                    break
-                wide = len(plain_decoders.edges_of(graph, lane.node))
-                if size <= 2**24 >> level or lane.node == 0 or not 1 <= wide <= 256:
-                    break
-            lane.state = size * (lane.state >> 24) + slot - start
-            if lane.state < 2**31:
-                lane.state = lane.state * 2**32 + int.from_bytes(bits.take(4), "little")
-    assert {lane.state for lane in lanes} == {2**31}
-    return itertools.chain(*edges)
+        listed = [(*spec, role) for spec, role in schema]
+        return second_streams.decode_streams(fields.rest(), listed, rows, inner)
+    assert codec == 9
+    return second_packed.decode_group(fields.rest(), specs, rows)
 
 
 def decode_block(fields, models, source):
-    _, count, _, _, _, kind = fields.varints(6)
-    assert kind & ~2 == 9
-    schema, types = Fields(fields.sized()), {}
-    while tag := schema.take(1):
-        assert tag[0] >> 4 == 0b0001
-        types[ROLES[(tag[0] & 15) - 1]] = np.dtype(TYPES[schema.varint()])
-    detached, fingerprint = fields.varint() == 1, fields.take(8)
-    if detached:
-        models = dict([derived_model(source, [role for role in ROLES[:5] if role in types])])
-    fields.varints(kind & 2)
-    codec, graph, notes = fields.varint() >> 2, models[fingerprint], Fields(fields.sized())
-    assert fields.varints(len(types)) == [0] * len(types)
-    bits = fields.data[fields.at :]
-    limit, places = notes.varint(), notes.places()
-    jumps = dict(zip(places, notes.list(len(places)), strict=True))
-    wrong_flags, strays = notes.places(), notes.places()
-    steps = count - len(strays)
-    edges = ans_edges(graph, Fields(bits), steps, jumps, limit) if codec == 1 else None
-    read = (lambda _: next(edges)) if edges else CODERS[codec](graph, bits)
-    breaks = SimpleNamespace(
-        steps=np.array(places), nodes=np.array([*jumps.values()]), time_limit=limit
-    )
-    walk = np.array(plain_decoders.follow(graph, steps, breaks, read))
-    values = {role: rows[walk % 2**30 - graph.offsets[1]] for role, rows in graph.rows.items()}
-    values["truncated"] = np.append(walk[1:] & 2**30 > 0, False) ^ np.isin(
-        np.arange(steps), wrong_flags
-    )
-    columns = {role: np.zeros(count, dtype) for role, dtype in types.items()}
-    specs = [ColumnSpec(role, types[role]) for role in ROLES if role in types]
-    kept = strays and decode_columns([notes.sized() for _ in specs], specs, len(strays), {})
-    for role, column in columns.items():
-        column[~np.isin(np.arange(count), strays)] = values[role]
-        column[strays] = kept[role] if strays else 0
-    return columns
+    _, rows, _, _, _, kind = fields.varints(6)
+    fields.varints(2 * (kind < 8))
+    schema, walked = read_schema(Fields(fields.sized()))
+    has_model = kind & 1 if kind >= 8 else kind > 0
+    origin, fingerprint = (fields.varint(), fields.take(8)) if has_model else (None, None)
+
+    def find_model(roles):
+        return dict([derived_model(source, roles)] if origin == 1 else models)[fingerprint]
+
+    if kind >= 8:
+        fields.varints(kind & 2)
+        fields.take(fields.varint() if kind & 4 else 0)
+        return decode_groups(fields, schema, rows, find_model)
+    bits, notes = (fields.sized(), fields.sized()) if kind else (None, None)
+    sections, columns, numbers = [fields.sized() for _ in schema], {}, {}
+    if kind:
+        own = [sections[k] for k in walked], [schema[k] for k in walked]
+        columns, numbers = decode_walk(kind, bits, notes, *own, rows, find_model)
+    others = [k for k in range(len(schema)) if k not in walked]
+    columns |= learned([sections[k] for k in others], [schema[k][0] for k in others], rows, numbers)
+    return {spec.name: columns[spec.name] for spec, _ in schema}
 
 
 def decode(data, source=None):
-    models, blocks = {}, []
+    """The columns of all the blocks. For a block that learned its policy, `source` is uniform."""
+    blocks = list(decode_blocks(data, source))
+    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+
+
+def decode_blocks(data, source=None):
+    models = {}
     for kind, fields in records(data):
         if kind == "M":
             models.update([stored_model(fields)])
-        else:
-            blocks.append(decode_block(fields, models, source))
-    return {role: np.concatenate([block[role] for block in blocks]) for role in blocks[0]}
+        elif kind == "B":
+            yield decode_block(fields, models, source)

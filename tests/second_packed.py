@@ -8,7 +8,7 @@ import math
 import numpy as np
 import xxhash
 import zstandard
-from second_decoder import Fields
+from second_walk import Fields
 
 
 def decode_group(payload, specs, rows):

@@ -4,45 +4,70 @@ import json
 
 import numpy as np
 import pytest
+import second_decoder
+from assertions import assert_same_steps
 from conftest import CODERS
 from golden import rare_branches
 from golden.digests import digest, file_digest, reading_digest, storage_digest
-from golden.make import FOLDER
+from golden.make import MODEL, ROOT
 
 import trajcode as tc
 from trajcode.codecs.learned import _sections
 from trajcode.codecs.learned.forms import Form, shared_labels
 from trajcode.codecs.registry import CODECS
+from trajcode.columns import expand
 from trajcode.container.catalog import Catalog
 from trajcode.container.ids import FORMAT_IDS
 from trajcode.wire import Cursor
 
-DIGESTS = json.loads((FOLDER / "digests.json").read_text())
-SOURCE = tc.load_model(FOLDER / "model.json")
+FOLDER = ROOT / "v1"
+DIGESTS = {path.parent.name: json.loads(path.read_text()) for path in ROOT.glob("*/digests.json")}
+SOURCE = tc.load_model(MODEL)
 needs_constriction = pytest.mark.skipif("arithmetic" not in CODERS, reason="no constriction")
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(n, marks=[needs_constriction] * (n == "arithmetic")) for n in DIGESTS["steps"]],
-)
-def test_steps_decode(name):
-    assert digest(tc.decode(FOLDER / f"{name}.trj", SOURCE)) == DIGESTS["steps"][name]
+def golden(*kinds):
+    return pytest.mark.parametrize(
+        ("version", "name"),
+        [
+            pytest.param(version, name, marks=[needs_constriction] * (name == "arithmetic"))
+            for version in sorted(DIGESTS)
+            for kind in kinds
+            for name in DIGESTS[version][kind]
+        ],
+    )
 
 
-@pytest.mark.parametrize("name", DIGESTS["files"])
-def test_files_come_back(name, tmp_path):
-    restored = tc.decode_file(FOLDER / f"{name}.trj", tmp_path)
-    assert file_digest(restored) == DIGESTS["files"][name]
-    assert storage_digest(restored) == DIGESTS["storage"][name]
-    assert reading_digest(tc.Reader(FOLDER / f"{name}.trj")) == DIGESTS["readings"][name]
+@golden("steps")
+def test_steps_decode(version, name):
+    steps = tc.decode(ROOT / version / f"{name}.trj", SOURCE)
+    assert digest(steps) == DIGESTS[version]["steps"][name]
+
+
+@golden("files")
+def test_files_come_back(version, name, tmp_path):
+    archive, expected = ROOT / version / f"{name}.trj", DIGESTS[version]
+    restored = tc.decode_file(archive, tmp_path)
+    assert file_digest(restored) == expected["files"][name]
+    assert storage_digest(restored) == expected["storage"][name]
+    assert reading_digest(tc.Reader(archive)) == expected["readings"][name]
+
+
+@golden("steps", "files")
+def test_the_second_decoder_agrees(version, name):
+    data = (ROOT / version / f"{name}.trj").read_bytes()
+    learns_policy = "adaptive-policy" in tc.info(data).codecs
+    source = tc.Source(SOURCE.mdp, tc.uniform(SOURCE.mdp)) if learns_policy else SOURCE
+    blocks = second_decoder.decode_blocks(data, source)
+    for block, piece in zip(blocks, tc.Reader(data, SOURCE).pieces(), strict=True):
+        assert_same_steps(block, {key: expand(piece.columns[key]) for key in block})
 
 
 @needs_constriction
 def test_constriction_still_writes_the_same_bits():
-    golden = FOLDER / "arithmetic.trj"
-    again = tc.encode(tc.decode(golden), SOURCE, "arithmetic")
-    assert _first_group(again).payload == _first_group(golden).payload
+    released = FOLDER / "arithmetic.trj"
+    again = tc.encode(tc.decode(released), SOURCE, "arithmetic")
+    assert _first_group(again).payload == _first_group(released).payload
 
 
 def _first_group(archive):
@@ -50,10 +75,10 @@ def _first_group(archive):
 
 
 def test_every_codec_and_format_has_a_golden_file():
-    summaries = [tc.info(path) for path in FOLDER.glob("*.trj")]
+    summaries = [tc.info(path) for path in ROOT.glob("*/*.trj")]
     found = {codec for summary in summaries for codec in summary.codecs}
-    assert found == {codec.name for codec in CODECS if codec.id < 5}
-    assert {FORMAT_IDS[summary.format] for summary in summaries} == set(range(7))
+    assert found == {codec.name for codec in CODECS}
+    assert {summary.format for summary in summaries} == set(FORMAT_IDS)
     groups = map(_first_group, FOLDER.glob("learned*.trj"))
     sections = [s for group in groups for s in _sections(group.payload, len(group.columns))]
     assert {Cursor(section).varint() % 7 for section in sections} == set(Form)

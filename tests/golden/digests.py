@@ -1,14 +1,19 @@
 """Digests of steps, and of users' files as their own libraries read them."""
 
+import gzip
 import hashlib
 import zipfile
 
 import numpy as np
 
+from trajcode.columns import expand
+from trajcode.streams import has_streams
+
 
 def digest(arrays):
     summary = hashlib.sha256()
-    for name, array in arrays.items():
+    for name, column in arrays.items():
+        array = expand(column)
         summary.update(repr((name, array.dtype.kind, array.itemsize, array.shape)).encode())
         summary.update(repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes())
     return summary.hexdigest()
@@ -16,6 +21,10 @@ def digest(arrays):
 
 def file_digest(path):
     """Of a file or a folder as its own library reads it; of a text file, of its bytes."""
+    if path.is_symlink():
+        return str(path.readlink())
+    if path.suffix == ".gz":
+        return hashlib.sha256(gzip.decompress(path.read_bytes())).hexdigest()
     if path.is_dir():
         files = sorted(file for file in path.rglob("*") if file.is_file())
         return digest({f.relative_to(path).as_posix(): np.array(file_digest(f)) for f in files})
@@ -93,5 +102,9 @@ def _hdf5_storage(group):
 
 def reading_digest(reader):
     """Of an archive's steps and episodes, as a user reads them."""
+    if has_streams(reader.roles):
+        return digest(
+            {str(k): np.array(digest(reader.episode(k))) for k in range(reader.n_episodes)}
+        )
     starts = [reader.episode_steps(k, k + 1)[0] for k in range(reader.n_episodes)]
     return digest({**reader.read(), "\0starts": np.array(starts)})

@@ -6,16 +6,29 @@ tests folder, as `python -m golden.make`.
 
 import json
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from golden import rare_branches
+from golden import (
+    folders_inputs,
+    frames_inputs,
+    layouts_inputs,
+    rare_branches,
+    route_inputs,
+    train_inputs,
+    vectors_inputs,
+)
 from golden.digests import digest, file_digest, reading_digest, storage_digest
 
 import trajcode as tc
+from trajcode.container.records import VERSION
 
-FOLDER = Path(__file__).parent / "v1"
+ROOT = Path(__file__).parent
+#: That of the version which the encoder writes. Earlier folders were filled by earlier encoders.
+FOLDER = ROOT / f"v{VERSION}"
+MODEL = ROOT / "v1/model.json"
 
 
 def disturbed(source, count):
@@ -138,36 +151,65 @@ def users_files(source, folder):
         minari.create_dataset_from_buffers(
             f"minari_{storage}-v0", episodes, data_format=storage, **spaces
         )
-    rare_branches.write_files(folder)
+    for module in (rare_branches, layouts_inputs, folders_inputs):
+        module.write_files(folder)
     return sorted(folder.iterdir())
+
+
+def every_input(source):
+    modules = (route_inputs, vectors_inputs, frames_inputs, layouts_inputs, train_inputs)
+    inputs = in_memory(source) | rare_branches.in_memory(source)
+    return inputs | {name: case for module in modules for name, case in module.in_memory().items()}
+
+
+def reopened(path, source):
+    steps = source.sample(300, seed=4)
+    for start in (0, 100, 200):
+        with tc.Writer(path, source, "ans") as writer:
+            writer.append({role: column[start : start + 100] for role, column in steps.items()})
+    return steps
+
+
+def continued(path, source):
+    """A file of version 1 that goes on with blocks of this version."""
+    shutil.copy(ROOT / "v1/reopened.trj", path)
+    before, steps = tc.decode(path), source.sample(100, seed=6)
+    with tc.Writer(path) as writer:
+        writer.append(steps)
+    return {role: np.append(before[role], steps[role]) for role in steps}
+
+
+def grown(path, _):
+    """A recording whose infos gain a key."""
+    with tc.Writer(path) as writer:
+        writer.append({"info/old": [1]})
+        writer.allow_new_columns()
+        later = {"info/old": [0], "info/_old": [False], "info/new": [0.5], "info/_new": [True]}
+        writer.append(later)
+    earlier = {"info/old": [1], "info/_old": [True], "info/new": [0.0], "info/_new": [False]}
+    return {name: np.array(earlier[name] + later[name]) for name in later}
 
 
 def main():
     FOLDER.mkdir(exist_ok=True)
-    listing, model = FOLDER / "digests.json", FOLDER / "model.json"
-    digests = json.loads(listing.read_text()) if listing.exists() else {"steps": {}, "files": {}}
-    if not model.exists():
-        mdp = tc.MDP.from_gymnasium("FrozenLake-v1", max_episode_steps=12)
-        tc.save_model(tc.Source(mdp, tc.epsilon_greedy(tc.optimal_q(mdp), 0.1)), model)
-    source = tc.load_model(model)
-    for name, (steps, options) in (in_memory(source) | rare_branches.in_memory(source)).items():
+    listing, source = FOLDER / "digests.json", tc.load_model(MODEL)
+    digests = {kind: {} for kind in ("steps", "files", "storage", "readings")}
+    digests |= json.loads(listing.read_text()) if listing.exists() else {}
+    for name, (steps, options) in every_input(source).items():
         if name not in digests["steps"]:
             (FOLDER / f"{name}.trj").write_bytes(tc.encode(steps, **options))
             digests["steps"][name] = digest(steps)
-    if "reopened" not in digests["steps"]:
-        steps = source.sample(300, seed=4)
-        for start in (0, 100, 200):
-            with tc.Writer(FOLDER / "reopened.trj", source, "ans") as writer:
-                writer.append({role: column[start : start + 100] for role, column in steps.items()})
-        digests["steps"]["reopened"] = digest(steps)
+    for write in (reopened, continued, grown):
+        if (name := write.__name__) not in digests["steps"]:
+            digests["steps"][name] = digest(write(FOLDER / f"{name}.trj", source))
     with tempfile.TemporaryDirectory() as folder:
         for path in users_files(source, Path(folder)):
             if path.name not in digests["files"]:
-                tc.encode_file(path, FOLDER)
+                digests["readings"][path.name] = reading_digest(
+                    tc.Reader(tc.encode_file(path, FOLDER))
+                )
                 digests["files"][path.name] = file_digest(path)
-            digests.setdefault("storage", {}).setdefault(path.name, storage_digest(path))
-            reading = reading_digest(tc.Reader(FOLDER / f"{path.name}.trj"))
-            digests.setdefault("readings", {}).setdefault(path.name, reading)
+                digests["storage"][path.name] = storage_digest(path)
     listing.write_text(json.dumps(digests, indent=1) + "\n")
 
 
