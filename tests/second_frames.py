@@ -227,11 +227,14 @@ def _drawn(page, references, channels, height, width, depth):
             pixels = list(itertools.product(range(8 * r, 8 * r + 8), range(8 * c, 8 * c + 8)))
             name, keys, options = _tile(answers, guesses, places, t, span, now, then, earlier)
             if name is None:
-                h = 0
-                for y, x in pixels:
-                    if y < height and x < width:
-                        form = frame, frames[reference], channels, depth
-                        frame[y, x] = _pixel(answers, guesses, y, x, *form)
+                h = stirred = 0
+                for y in range(8 * r, min(8 * r + 8, height)):
+                    stays = _stays(answers, y, 8 * c, frame, frames[reference], h, stirred)
+                    stirred |= not stays
+                    for x in range(8 * c, min(8 * c + 8, width)):
+                        if not stays:
+                            given = frame, frames[reference], channels, depth
+                            frame[y, x] = _pixel(answers, guesses, y, x, *given)
                         h = stir(h, frame[y, x] + 1)
                 name = (h >> 40) % places
                 shelf[name] = [frame[place] for place in pixels]
@@ -271,6 +274,16 @@ def _tile(answers, guesses, places, t, span, now, then, earlier):
                 return v, keys, options
             tried += 1
     return None, keys, options
+
+
+def _stays(answers, y, x, now, then, h, stirred):
+    near = [(y, x - 1), *((y - 1, x + k) for k in range(-1, 8))]
+    if any(now[place] != then[place] for place in near):
+        return False
+    state = 2 * (y % 8) + stirred
+    pattern = sum(9 ** (7 - k) * (then[y, x + k] + 5 * then[y + 1, x + k]) for k in range(8))
+    place = key(6, y + 2, x + 2, stirred)
+    return answers.mixed(48 + stirred, 8 * state + 5, place, stir(pattern, stirred), key(h, state))
 
 
 def _pixel(answers, guesses, y, x, now, then, channels, depth):

@@ -1,7 +1,7 @@
 """The loops that code the pixels of a drawn tile. docs/format-frames.md specifies them.
 
-Each pixel is guessed from what came after the same neighbours before. One that no guess names is
-spelled bit by bit.
+In a row that may have changed, each pixel is guessed from what came after the same neighbours
+before. One that no guess names is spelled bit by bit.
 """
 
 from typing import Any
@@ -30,7 +30,7 @@ PAINTED, REFERENCE, TRUTH = 0, 1, 2
 _SCALE_STARTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 1024)
 _SCALES = np.searchsorted(_SCALE_STARTS, np.arange(1025), "right").astype(np.int8)
 # The first mixer of each kind of question. Those below are for tiles.
-_PIXEL_MIXERS, _BIT_MIXERS = 16, 64
+_PIXEL_MIXERS, _ROW_MIXERS, _BIT_MIXERS = 16, 48, 64
 
 
 @inline
@@ -151,19 +151,49 @@ def _code_pixel(
     return value
 
 
+@inline
+def _row_stays(
+    coder: Any, stream: Array, canvases: Array, y: int, left: int, digest: int, stirred: int
+) -> bool:
+    """Whether a tile's row is that of the reference. It is asked only where nothing near moved."""
+    now, then, row, above = canvases[PAINTED], canvases[REFERENCE], at(y), at(y - 1)
+    near = now[row, at(left - 1)] ^ then[row, at(left - 1)]
+    for x in range(left - 1, left + TILE):
+        near |= now[above, at(x)] ^ then[above, at(x)]
+    if near:
+        return False
+    changes = pattern = 0
+    for x in range(left, left + TILE):
+        changes |= canvases[TRUTH, row, at(x)] ^ then[row, at(x)]
+        pattern = 9 * pattern + signed(then[row, at(x)]) + 5 * signed(then[at(y + 1), at(x)])
+    state = (y - MARGIN) % TILE * 2 + stirred
+    contexts = (
+        state * 8 + 5,
+        key_of(6, (y, left, stirred)),
+        stir(pattern, stirred),
+        key_of(digest, (state,)),
+    )
+    return ask(coder, stream, changes == 0, _ROW_MIXERS + stirred, contexts) == 1
+
+
 @bare_kernel
 def code_pixels(
     coder: Any, stream: Array, guesses: Array, canvases: Array, top: int, left: int, raster: Any
 ) -> int:
-    """Paint one tile pixel by pixel, and give a hash of it."""
-    # Waiting for memory is most of the work. A decoder's best bet is that nothing has changed.
-    likely, digest = canvases[PAINTED if coder.decoding else TRUTH], 0
-    for y in range(top, top + TILE):
-        for x in range(left, left + TILE):
-            prefetch(guesses, place_of(guesses, _pixel_keys(likely, canvases[REFERENCE], y, x)[2]))
+    """Paint one tile row by row, and give a hash of it."""
+    now, right = canvases[PAINTED], min(left + TILE, raster.width + MARGIN)
+    # Waiting for memory is much of the work. A decoder's best bet is that nothing has changed.
+    likely = now if coder.decoding else canvases[TRUTH]
+    digest = stirred = signed(0)
     for y in range(top, min(top + TILE, raster.height + MARGIN)):
-        for x in range(left, min(left + TILE, raster.width + MARGIN)):
-            value = _code_pixel(coder, stream, guesses, canvases, y, x, raster)
-            canvases[PAINTED, at(y), at(x)] = value
-            digest = stir(digest, value + 1)
+        if not _row_stays(coder, stream, canvases, y, left, digest, stirred):
+            stirred = 1
+            for x in range(left, left + TILE):
+                _, wide, full = _pixel_keys(likely, canvases[REFERENCE], y, x)
+                prefetch(guesses, place_of(guesses, full))
+                prefetch(guesses, place_of(guesses, wide))
+            for x in range(left, right):
+                now[at(y), at(x)] = _code_pixel(coder, stream, guesses, canvases, y, x, raster)
+        for x in range(left, right):
+            digest = stir(digest, signed(now[at(y), at(x)]) + 1)
     return digest
