@@ -12,8 +12,8 @@ from archive.test_damage import forge, fuzz, mutate, records_of
 from assertions import assert_same_steps
 
 import trajcode as tc
-from trajcode.codecs.walk import offers
-from trajcode.coders import adaptive_mdp, fixed_width
+from trajcode.codecs.walk import fixed_width, offers
+from trajcode.coders import adaptive_mdp
 from trajcode.coders.steps import Alphabets
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from trajcode.codecs.learned import mixing
+from trajcode.codecs.learned import keys, mixing
 from trajcode.codecs.learned.plans import (
     MAX_CONTEXTS,
     MAX_HISTORIES,
@@ -41,7 +41,7 @@ def count_lzp_hits(symbols: Array, lzp: int) -> int:
     """About how many symbols a plan with this `lzp` would find in long repeats."""
     coders = np.zeros(1, mixing.CODER)
     coders["lzp"] = 1 << lzp
-    return mixing.count_lzp_hits(coders, symbols, np.zeros(1 << mixing.LZP_BITS, np.int32))
+    return keys.count_lzp_hits(coders, symbols, np.zeros(1 << keys.LZP_BITS, np.int32))
 
 
 def to_symbols(values: Array, change: Array, transform: Transform) -> tuple[Array, int]:
@@ -165,7 +165,7 @@ def _prepare(coder: np.void, plan: Plan, place: Callable[[Tap], int]) -> None:
         taps += [*((place(tap) - tap.lag, tap.shift) for tap in history.taps), (-1, 0)]
         orders = [*history.orders, *[0] * (MAX_CONTEXTS - len(history.orders)), history.match_order]
         coder["has_history"], coder["orders"] = True, orders
-        coder["powers"] = np.int64(mixing.HISTORY_BASE) ** np.array(orders)
+        coder["powers"] = np.int64(keys.HISTORY_BASE) ** np.array(orders)
         coder["match_context"] = len(plan.contexts) - 1 if history.match_order else 0
     if taps:
         coder["taps"][: len(taps)], coder["first_taps"][: len(firsts)] = taps, firsts
@@ -186,10 +186,10 @@ def _zeroed_lines(lines: int) -> Array:
 
 def _recent_rows(coders: Array, rows: int) -> Array:
     """The tables of earlier rows, for LZP and for match models. Each coder is told its places."""
-    size, match_size = 0, 1 << min(rows.bit_length() + 1, mixing.MATCH_BITS)
+    size, match_size = 0, 1 << min(rows.bit_length() + 1, keys.MATCH_BITS)
     for coder in coders:
         if coder["lzp"]:
-            coder["recent"], size = size, size + (1 << mixing.LZP_BITS)
+            coder["recent"], size = size, size + (1 << keys.LZP_BITS)
         if coder["match_context"]:
             coder["matches"], coder["match_mask"], size = size, match_size - 1, size + match_size
     return np.zeros(size, np.int32)

@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
+from trajcode.codecs.learned.keys import HISTORY_BASE
 from trajcode.columns import Array
 from trajcode.jit import bare_kernel, inline
 
 _MULTIPLIER = 0x2545F4914F6CDD1D
-_WINDOW_BASE = 0x5851F42D4C957F2D
 _COUNT_BITS, _KEY_BITS = 18, 21
 # How many observations a context's parent is worth: where the context settles the symbol, where
 # it narrows it down, and where it only tilts the odds.
@@ -147,9 +147,9 @@ def hash_windows(values: Array, order: int, out: Array) -> None:
     """A hash of the `order` values that end at each row."""
     window, power = 0, 1
     for _ in range(order):
-        power *= _WINDOW_BASE
+        power *= HISTORY_BASE
     for row in range(len(values)):
-        window = window * _WINDOW_BASE + values[row]
+        window = window * HISTORY_BASE + values[row]
         window -= values[row - order] * power if row >= order else 0
         out[row] = window * _MULTIPLIER >> 32
 

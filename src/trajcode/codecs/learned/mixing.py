@@ -10,6 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from trajcode.codecs.learned.keys import (
+    COUNT_GRADES,
+    context_key,
+    extend_history,
+    follow_lzp,
+    pos,
+    stir,
+)
 from trajcode.codecs.learned.plans import (
     MAX_CONTEXTS,
     MAX_HISTORY_TAPS,
@@ -24,13 +32,7 @@ from trajcode.jit import bare_kernel, inline
 #: symbols that they count.
 LINE = 16
 _LISTED = 7
-#: The tables of earlier rows by hash have so many bits: LZP's, and a match model's at most.
-LZP_BITS, MATCH_BITS = 16, 20
-#: A history is hashed as a polynomial in this number.
-HISTORY_BASE = 0x5851F42D4C957F2D
-_CHECK_BITS = 11
 
-_MULTIPLIER = 0x2545F4914F6CDD1D
 # A counter is its probability less a half (20 bits), its count (9), whether it has seen both
 # answers (1), and the last two answers (2). Zero is a new counter.
 _HALF = 1 << 19
@@ -79,28 +81,6 @@ def _logistic_tables() -> tuple[Array, Array]:
 
 _SQUASH, _STRETCH = _logistic_tables()
 _RATES = ((1 << 17) // (2 * np.arange(512) + 3)).astype(np.int32)
-_COUNT_GRADES = np.searchsorted([1, 2, 3, 5, 9, 24, 100], np.arange(512), "right").astype(np.int8)
-_MISS_GRADES = np.array([min(misses.bit_count(), 3) for misses in range(256)], np.int8)
-
-
-@inline
-def _at(index: int) -> Any:
-    """An unsigned index, which spares numba the test for a negative one."""
-    return np.uint64(index)
-
-
-@inline
-def _stir(key: int, value: int) -> int:
-    return (key + value + 1) * _MULTIPLIER
-
-
-@inline
-def _context_key(coder: Any, cells: Array, context: int, row: int) -> int:
-    key, tap = coder.first_keys[_at(context)], coder.first_taps[_at(context)]
-    while coder.taps[_at(tap), 0] >= 0:
-        key = _stir(key, cells[_at(coder.taps[_at(tap), 0] + row)] >> coder.taps[_at(tap), 1])
-        tap += 1
-    return key
 
 
 @inline
@@ -110,10 +90,10 @@ def _find_line(coder: Any, table: Array, key: int) -> int:
     place = check >> 1 ^ check >> 12
     while True:
         line = coder.table + (place & coder.mask) * LINE
-        if table[_at(line)] == check:
+        if table[pos(line)] == check:
             return line
-        if table[_at(line)] == 0:
-            table[_at(line)] = check
+        if table[pos(line)] == 0:
+            table[pos(line)] = check
             coder.claimed += 1
             return line
         place += 1
@@ -127,8 +107,8 @@ def _find_others(
     context = 1
     while context < coder.contexts:
         about = expected if context == coder.match_context else question
-        key = _stir(_context_key(coder, cells, context, row), about)
-        coder.lines[_at(context)] = _find_line(coder, table, key)
+        key = stir(context_key(coder, cells, context, row), about)
+        coder.lines[pos(context)] = _find_line(coder, table, key)
         context += 1
 
 
@@ -140,14 +120,14 @@ def _count(counter: int) -> int:
 @inline
 def _grade(counter: int) -> int:
     """How far a counter may be believed: by its count, and by whether it was ever surprised."""
-    return _COUNT_GRADES[_at(_count(counter))] * 2 + (counter >> 2 & 1)
+    return COUNT_GRADES[pos(_count(counter))] * 2 + (counter >> 2 & 1)
 
 
 @inline
 def _counted(counter: int, answer: int, memory: int) -> int:
     count, lean = _count(counter), counter >> 12
     gap = (-answer & 2 * _HALF - 1) - _HALF - lean
-    lean += gap * _RATES[_at(count)] + (-answer & 65535) >> 16
+    lean += gap * _RATES[pos(count)] + (-answer & 65535) >> 16
     both = counter & _BOTH | ((counter ^ answer) & (count > 0)) << 2
     return lean << 12 | min(count + 1, memory) << 3 | both | (counter & 1) << 1 | answer
 
@@ -164,10 +144,10 @@ def _code(coder: Any, stream: Array, chance: int, answer: int, decoding: bool) -
     while (low ^ high) >> 32 == 0:
         inside = coder.position < coder.end
         if decoding:
-            byte = stream[_at(coder.position)] if inside else 0
+            byte = stream[pos(coder.position)] if inside else 0
             coder.code = (coder.code & 0xFFFFFFFF) << 8 | byte
         elif inside:
-            stream[_at(coder.position)] = low >> 32
+            stream[pos(coder.position)] = low >> 32
         coder.position += 1
         low, high = (low & 0xFFFFFFFF) << 8, (high & 0xFFFFFFFF) << 8 | 255
     coder.low, coder.high = low, high
@@ -177,7 +157,7 @@ def _code(coder: Any, stream: Array, chance: int, answer: int, decoding: bool) -
 @inline
 def _ask_one(coder: Any, table: Array, stream: Array, at: int, answer: int, decoding: bool) -> int:
     """Code an answer by one counter. Those never yet surprised rest, and pool the risk of it."""
-    counter: Any = np.int64(table[_at(at)])
+    counter: Any = np.int64(table[pos(at)])
     if counter & _BOTH:
         answer = _code(coder, stream, max((counter >> 16) + 32768, 1), answer, decoding)
     else:
@@ -187,7 +167,7 @@ def _ask_one(coder: Any, table: Array, stream: Array, at: int, answer: int, deco
             return usual
         coder.risk = min(coder.risk + (1 << 19), 1 << 31)
         answer = usual ^ 1
-    table[_at(at)] = _counted(counter, answer, coder.memory)
+    table[pos(at)] = _counted(counter, answer, coder.memory)
     return answer
 
 
@@ -196,29 +176,29 @@ def _ask_all(
     coder: Any, table: Array, stream: Array, slot: int, stage: int, answer: int, decoding: bool
 ) -> int:
     """Code an answer by the mixed counters at `slot` of every context's line."""
-    first = table[_at(coder.lines[0] + slot)]
-    lead, bias = _grade(first) * MAX_CONTEXTS, _at(_grade(first) * 4 + (first & 3))
+    first = table[pos(coder.lines[0] + slot)]
+    lead, bias = _grade(first) * MAX_CONTEXTS, pos(_grade(first) * 4 + (first & 3))
     total = coder.biases[bias] * 128
     context = 0
     while context < coder.contexts:
-        at = _at(context)
-        counter: Any = np.int64(table[_at(coder.lines[at] + slot)])
-        odds = _STRETCH[_at((counter >> 20) + 2048)]
+        at = pos(context)
+        counter: Any = np.int64(table[pos(coder.lines[at] + slot)])
+        odds = _STRETCH[pos((counter >> 20) + 2048)]
         chosen = (stage * MAX_CONTEXTS + context) * _GRADES + _grade(counter)
         coder.counters[at], coder.odds[at], coder.chosen[at] = counter, odds, chosen
-        total += odds * (coder.weights[_at(chosen)] + coder.shared[_at(lead + context)])
+        total += odds * (coder.weights[pos(chosen)] + coder.shared[pos(lead + context)])
         context += 1
-    chance = _SQUASH[_at(min(max(total >> 16, -_MAX_ODDS), _MAX_ODDS) + _MAX_ODDS)]
+    chance = _SQUASH[pos(min(max(total >> 16, -_MAX_ODDS), _MAX_ODDS) + _MAX_ODDS)]
     answer = _code(coder, stream, chance, answer, decoding)
     error = (answer << 16) - chance
     coder.biases[bias] += error + 16 >> 5
     context = 0
     while context < coder.contexts:
-        at = _at(context)
+        at = pos(context)
         push = error * coder.odds[at] + (1 << 14) >> 15
-        coder.weights[_at(coder.chosen[at])] += push
-        coder.shared[_at(lead + context)] += push
-        table[_at(coder.lines[at] + slot)] = _counted(coder.counters[at], answer, coder.memory)
+        coder.weights[pos(coder.chosen[at])] += push
+        coder.shared[pos(lead + context)] += push
+        table[pos(coder.lines[at] + slot)] = _counted(coder.counters[at], answer, coder.memory)
         context += 1
     return answer
 
@@ -227,15 +207,15 @@ def _ask_all(
 def _code_symbol(
     coder: Any, cells: Array, table: Array, stream: Array, row: int, symbol: int, decoding: bool
 ) -> int:
-    key = _context_key(coder, cells, 0, row)
+    key = context_key(coder, cells, 0, row)
     listing, rank = 0, _LISTED
     if coder.pages:
         listing, rank, page = _find_line(coder, table, key), 0, 0
-        while rank < table[_at(listing + 1)] & 7:
+        while rank < table[pos(listing + 1)] & 7:
             slot = 2 + rank
-            offer = table[_at(listing + slot + _LISTED)]
+            offer = table[pos(listing + slot + _LISTED)]
             answer = int(symbol == offer)
-            if _count(table[_at(listing + slot)]) >= coder.trusted:
+            if _count(table[pos(listing + slot)]) >= coder.trusted:
                 answer = _ask_one(coder, table, stream, listing + slot, answer, decoding)
             else:
                 coder.lines[0] = listing
@@ -246,17 +226,17 @@ def _code_symbol(
             rank += 1
             if rank == _LISTED and page + 1 < coder.pages:
                 page += 1
-                listing, rank = _find_line(coder, table, _stir(key, -1 - page)), 0
+                listing, rank = _find_line(coder, table, stir(key, -1 - page)), 0
 
     prefix, slot, node, top_place, mixing = 0, LINE, 0, 0, False
     for place in range(coder.width - 1, -1, -1):
         if slot >= LINE:
             slot, node, top_place, mixing = 1, (prefix | 1 << 32) >> place, place, False
-            coder.lines[0] = _find_line(coder, table, _stir(key, node))
+            coder.lines[0] = _find_line(coder, table, stir(key, node))
         answer = symbol >> place & 1
         if prefix | 1 << place > coder.top:
             answer = 0
-        elif _count(table[_at(coder.lines[0] + slot)]) >= coder.trusted:
+        elif _count(table[pos(coder.lines[0] + slot)]) >= coder.trusted:
             answer = _ask_one(coder, table, stream, coder.lines[0] + slot, answer, decoding)
         else:
             if not mixing:
@@ -268,30 +248,10 @@ def _code_symbol(
         prefix |= answer << place
         slot = 2 * slot + answer
     if rank < _LISTED:
-        table[_at(listing + 1)] = rank + 1
-        table[_at(listing + 2 + rank)] = _counted(0, 1, 1)
-        table[_at(listing + 2 + rank + _LISTED)] = prefix
+        table[pos(listing + 1)] = rank + 1
+        table[pos(listing + 2 + rank)] = _counted(0, 1, 1)
+        table[pos(listing + 2 + rank + _LISTED)] = prefix
     return prefix
-
-
-@inline
-def _follow_lzp(coder: Any, cells: Array, recent: Array, row: int) -> None:
-    """Keep track of a repeat: `source` is the row that the one after `row` should equal."""
-    symbol = cells[_at(coder.symbols + row)]
-    coder.lzp_hash = (coder.lzp_hash << 2) + _stir(0, symbol)
-    key = _stir(0, coder.lzp_hash)
-    latest = _at(coder.recent + (key >> 48 & 2**LZP_BITS - 1))
-    if coder.source and cells[_at(coder.symbols + coder.source)] == symbol:
-        coder.source += 1
-        coder.matched += 1
-    elif coder.matched >= 2 * coder.lzp:
-        coder.source += 1
-        coder.matched = coder.lzp
-    else:
-        coder.source, coder.matched = recent[latest], 0
-    # Replacing only some places lets a small table reach far back.
-    if recent[latest] == 0 or key >> 44 & 15 == 0:
-        recent[latest] = row + 1
 
 
 @inline
@@ -304,58 +264,19 @@ def _ask_lzp(coder: Any, stream: Array, wrong: int, decoding: bool) -> int:
 
 
 @inline
-def _window(coder: Any, row: int, index: int) -> int:
-    """The hash of the history's last `orders[index]` rows."""
-    before = coder.hashes[_at(row - coder.orders[_at(index)] & MAX_LAG)]
-    return coder.hashes[_at(row & MAX_LAG)] - before * coder.powers[_at(index)]
-
-
-@inline
-def _extend_history(coder: Any, cells: Array, recent: Array, row: int) -> None:
-    """Add a row to the history, and set the keys of the contexts that read it."""
-    before = coder.hashes[_at(row - 1 & MAX_LAG)]
-    latest = _context_key(coder, cells, MAX_CONTEXTS, row)
-    coder.hashes[_at(row & MAX_LAG)] = before * HISTORY_BASE + latest
-    for context in range(coder.contexts):
-        coder.first_keys[_at(context)] = (context << 40) + _window(coder, row, context)
-    if not coder.match_context:
-        return
-    if coder.match_row:
-        right = cells[_at(coder.symbols + row - 1)] == coder.match_symbol
-        coder.match_run = coder.match_run + 1 if right else 0
-        coder.match_misses = coder.match_misses * 2 + (not right) & 255
-        coder.match_row += 1
-    order, key = coder.orders[MAX_CONTEXTS], _stir(_window(coder, row, MAX_CONTEXTS), 0)
-    slot, check = (
-        _at(coder.matches + (key >> 44 & coder.match_mask)),
-        key >> 33 & 2**_CHECK_BITS - 1,
-    )
-    found = (recent[slot] ^ check) % 2**_CHECK_BITS == 0 and recent[slot] >> _CHECK_BITS > 0
-    # After a miss the old match is kept until there is a new one, since it may go on.
-    if found and coder.match_run < order:
-        coder.match_row, coder.match_run, coder.match_misses = recent[slot] >> _CHECK_BITS, order, 0
-    recent[slot] = row << _CHECK_BITS | check
-    if coder.match_row:
-        coder.match_symbol = cells[_at(coder.symbols + coder.match_row)]
-        run = _COUNT_GRADES[_at(min(max(coder.match_run - order + 1, 0), 511))]
-        trust = 1 + run * 4 + _MISS_GRADES[_at(coder.match_misses)]
-        coder.first_keys[_at(coder.match_context)] += trust << 32
-
-
-@inline
 def _restore(coder: Any, cells: Array, row: int, symbol: int) -> None:
     """Turn a decoded symbol into its value, and into the views that contexts read."""
-    guess = cells[_at(coder.reference + row)] + coder.step
+    guess = cells[pos(coder.reference + row)] + coder.step
     value = symbol + coder.base
     if coder.transform == Transform.DIFFERENCE:
         value += guess
     elif coder.transform == Transform.EXCEPTION and symbol == 0:
         value = guess
-    cells[_at(coder.values + row)] = value
+    cells[pos(coder.values + row)] = value
     if coder.changes:
         change = np.int32(value - guess)
-        cells[_at(coder.changes + row)] = change
-        cells[_at(coder.ages + row)] = 0 if change else cells[_at(coder.ages + row - 1)] + 1
+        cells[pos(coder.changes + row)] = change
+        cells[pos(coder.ages + row)] = 0 if change else cells[pos(coder.ages + row - 1)] + 1
 
 
 @bare_kernel
@@ -375,27 +296,27 @@ def code_rows(
     """
     for row in range(start, rows):
         for index in range(len(coders)):
-            coder = coders[_at(index)]
-            symbol: Any = np.int64(cells[_at(coder.symbols + row)])
+            coder = coders[pos(index)]
+            symbol: Any = np.int64(cells[pos(coder.symbols + row)])
             if coder.contexts:
                 if 2 * coder.claimed > coder.mask:
                     if coder.may_grow:
                         return row
                     coder.claimed = 0
                     for at in range((coder.mask + 1) * LINE):
-                        table[_at(coder.table + at)] = 0
+                        table[pos(coder.table + at)] = 0
                 if coder.has_history:
-                    _extend_history(coder, cells, recent, row)
+                    extend_history(coder, cells, recent, row)
                 guessed = False
                 if coder.lzp and coder.matched >= coder.lzp:
-                    offer = np.int64(cells[_at(coder.symbols + coder.source)])
+                    offer = np.int64(cells[pos(coder.symbols + coder.source)])
                     guessed = _ask_lzp(coder, stream, int(symbol != offer), decoding) == 0
                     symbol = offer if guessed else symbol
                 if not guessed:
                     symbol = _code_symbol(coder, cells, table, stream, row, symbol, decoding)
-                cells[_at(coder.symbols + row)] = symbol
+                cells[pos(coder.symbols + row)] = symbol
                 if coder.lzp:
-                    _follow_lzp(coder, cells, recent, row)
+                    follow_lzp(coder, cells, recent, row)
             if decoding:
                 _restore(coder, cells, row, symbol)
     return rows
@@ -408,13 +329,3 @@ def move_lines(coders: Array, old: Array, new: Array) -> None:
             line = _find_line(coders[0], new, old[source] << 32)
             for slot in range(1, LINE):
                 new[line + slot] = old[source + slot]
-
-
-@bare_kernel
-def count_lzp_hits(coders: Array, symbols: Array, recent: Array) -> int:
-    """The rows that come after a repeat has held for twice as long as the coder asks."""
-    coder, count = coders[0], 0
-    for row in range(len(symbols)):
-        _follow_lzp(coder, symbols, recent, row)
-        count += coder.matched >= 2 * coder.lzp
-    return count

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from trajcode.codecs.learned.reduce import number_rows
+from trajcode.codecs.walk import fixed_width
 from trajcode.codecs.walk.row_kernels import unpack_palette
 from trajcode.codecs.walk.row_map import unsigned
-from trajcode.coders import adaptive_mdp, fixed_width
+from trajcode.coders import adaptive_mdp
 from trajcode.coders.steps import (
     ACTION,
     MAX_ACTIONS,
