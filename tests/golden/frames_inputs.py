@@ -48,12 +48,15 @@ def in_memory():
     """By name, the steps and the arguments of `encode`."""
     colour, action = game(400)
     grey, moves = game(60, channels=1)
+    long, long_moves = game(17_000, 16, 16, 1)
     depth = photographs(24, channels=1, gain=250)[..., 0]
     depth[scrambled(*depth.shape, modulus=9) == 0] = 0
     two_bytes = game(30, channels=2, top=1 << 16)[0]
     return {
         "frames-drawn": ({"state": colour[:-1], "action": action, "next_state": colour[1:]}, {}),
         "frames-stacked": ({**stacked(grey[..., 0], 4, -1), "action": moves}, {}),
+        # Enough cells to fill the largest table of successors, and to make answers certain.
+        "frames-long": ({**stacked(long[..., 0], 4, 1), "action": long_moves}, {}),
         "frames-types": (
             {
                 "scaled": (colour[:20].transpose(0, 3, 1, 2) / 255).astype(np.float32),
