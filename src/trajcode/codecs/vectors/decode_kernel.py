@@ -43,6 +43,7 @@ from trajcode.codecs.vectors.lanes import (
     gather32,
     gather64,
     load,
+    prefetch_lanes,
     scatter32,
     scatter64,
     where,
@@ -52,6 +53,8 @@ from trajcode.jit import bare_kernel, inline, rarely
 
 # So many bits of a word are sure to follow any position in its first byte.
 _WINDOW = 56
+# A gather waits for its slowest lane, and a processor cannot foresee so many streams by itself.
+_FEATURES_A_PREFETCH, _CACHE_LINE = 16, 64
 
 
 @inline
@@ -93,11 +96,17 @@ def decode_pages(
             for number in range(len(program.features)):
                 feature = program.features[number]
                 offsets = item_offsets(feature, starts, lengths, step, program.row_bytes)
+                if number % _FEATURES_A_PREFETCH == 0:
+                    prefetch_lanes(stream, (ahead >> 3) + 2 * _CACHE_LINE)
+                    prefetch_lanes(table, offsets + 2 * program.row_bytes)
+                    if number == 0:
+                        prefetch_lanes(stream, (behind >> 3) - _CACHE_LINE)
                 if feature.kind >= PACKED:
                     note_known(feature, history, phase, read_items(feature, table, offsets))
                     continue
                 bits = bits_of_double(load(history, feature.source[phase]))
                 hit, miss = every_lane(REPEAT), every_lane(0.0)
+                # Where the tables allow nothing but a repeat, there are no bits to read.
                 if youngest < tables.repeats_from[number]:
                     window = _window(stream, ahead)
                     guess, place, spacing, even, expected, context = forecast(
@@ -107,11 +116,8 @@ def decode_pages(
                     entry = gather32(tables.entries, ((chosen << STATE_BITS) + state) << 2)
                     symbol, count = entry & 255, (entry >> 8) & 255
                     if not symbols_held:
-                        held_from, symbols_held = (
-                            at_least(behind - _WINDOW, 0),
-                            _WINDOW // STATE_BITS,
-                        )
-                        held = _window(stream, held_from)
+                        held_from = at_least(behind - _WINDOW, 0)
+                        held, symbols_held = _window(stream, held_from), _WINDOW // STATE_BITS
                     behind, symbols_held = behind - count, symbols_held - 1
                     state = (entry >> 16) + low_bits(held >> (behind - held_from), count)
 

@@ -205,6 +205,20 @@ def _addresses(context: Any, builder: Any, array: Any, arguments: Any, element: 
     return builder.inttoptr(builder.add(start, offsets), _vector(element.as_pointer()))
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch_lanes(_: Any, array: Any, offsets: Any) -> Any:
+    """Start bringing the bytes at these offsets into the cache."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        addresses = _addresses(context, builder, array, arguments, ir.IntType(8))
+        hints = [_I32(hint) for hint in (0, 3, 1)]  # To read; keep it near; it is data.
+        for lane in range(LANES):
+            address = builder.extract_element(addresses, _I32(lane))
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *hints)
+
+    return types.void(array, offsets), generate
+
+
 def _gather(element: Any) -> Any:
     def typer(_: Any, array: Any, offsets: Any) -> Any:
         def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:

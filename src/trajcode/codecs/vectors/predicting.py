@@ -14,8 +14,9 @@ from trajcode.codecs.vectors.samples import LaggedSample, median, sample_steps
 from trajcode.codecs.vectors.term_search import EFFORTS, Clues, SearchLimits, search_terms
 from trajcode.columns import Array, Columns, ColumnSpec, row_count
 
-# The search takes about so many seconds, and more for each value of a long and wide log.
-_SECONDS, _SECONDS_A_VALUE, _MOST_SECONDS = 0.5, 3e-9, 10
+# The search is planned to take so many seconds: fewer for a short log, and more for a huge one.
+# No clock is read, so that the same steps always give the same bytes.
+_SECONDS, _SECONDS_A_ROW, _SECONDS_A_VALUE, _MOST_SECONDS = 0.5, 8e-5, 3e-9, 10
 _MANY_USES = 1500
 _LEAST_STEPS = 24
 _WIDE = 256
@@ -44,9 +45,8 @@ class FeatureFitter:
         self._carried = np.isin(self._telling, list(self._followers))
 
         searched = int((telling & (self._leaders < 0) & (self._stages != INPUT)).sum())
-        seconds = min(_SECONDS + _SECONDS_A_VALUE * rows * searched, _MOST_SECONDS) / max(
-            searched, 1
-        )
+        seconds = min(_SECONDS, _SECONDS_A_ROW * rows) + _SECONDS_A_VALUE * rows * searched
+        seconds = min(seconds, _MOST_SECONDS) / max(searched, 1)
         self.effort = next(
             effort for effort in EFFORTS if effort.seconds <= min(seconds, most_seconds)
         )
