@@ -10,9 +10,9 @@ DEMO := build/demo
 demo: .venv/installed-gym
 	mkdir -p $(DEMO)
 	$(BIN)/trajcode model Taxi-v4 --policy epsilon-greedy:0.1 -f -o $(DEMO)/taxi.npz > /dev/null
-	$(BIN)/trajcode simulate $(DEMO)/taxi.npz --steps 1000000 --seed 0 -f -o $(DEMO)/run.csv
+	$(BIN)/trajcode simulate $(DEMO)/taxi.npz --steps 1000000 --seed 0 -f -o $(DEMO)/run.csv --json > /dev/null
 	$(BIN)/trajcode encode $(DEMO)/run.csv --model $(DEMO)/taxi.npz --detach -f
-	$(BIN)/trajcode decode $(DEMO)/run.csv.trj --model $(DEMO)/taxi.npz -f -o $(DEMO)/back.csv
+	$(BIN)/trajcode decode $(DEMO)/run.csv.trj --model $(DEMO)/taxi.npz -f -o $(DEMO)/back.csv --json > /dev/null
 	cmp $(DEMO)/run.csv $(DEMO)/back.csv && echo "The decoded file equals the original."
 	$(BIN)/trajcode verify $(DEMO)/taxi.npz $(DEMO)/run.csv
 
