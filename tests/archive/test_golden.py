@@ -1,6 +1,7 @@
 """Files of every released format version must open, whole, for ever."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from trajcode.wire import Cursor
 FOLDER = ROOT / "v1"
 DIGESTS = {path.parent.name: json.loads(path.read_text()) for path in ROOT.glob("*/digests.json")}
 SOURCE = tc.load_model(MODEL)
+SLOW = ("adaptive_long_lists", "adaptive_short_lists")
 needs_constriction = pytest.mark.skipif("arithmetic" not in CODERS, reason="no constriction")
 
 
@@ -55,6 +57,8 @@ def test_files_come_back(version, name, tmp_path):
 
 @golden("steps", "files")
 def test_the_second_decoder_agrees(version, name):
+    if name in SLOW and "SLOW_TESTS" not in os.environ:
+        pytest.skip("it takes minutes; SLOW_TESTS=1 runs it")
     data = (ROOT / version / f"{name}.trj").read_bytes()
     learns_policy = "adaptive-policy" in tc.info(data).codecs
     source = tc.Source(SOURCE.mdp, tc.uniform(SOURCE.mdp)) if learns_policy else SOURCE
