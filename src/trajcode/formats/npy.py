@@ -1,5 +1,7 @@
 """NumPy's .npy files, read without trusting their headers and without unpickling."""
 
+import functools
+import io
 import math
 import warnings
 from typing import IO, Any, NamedTuple
@@ -13,6 +15,7 @@ from trajcode.errors import InputError
 _READ_BYTES = 1 << 24
 # Records with a field for each of tens of thousands of features fit.
 _MAX_HEADER_BYTES = 1 << 21
+_MAX_REMEMBERED_BYTES = 1 << 10
 
 
 class ArrayHeader(NamedTuple):
@@ -39,16 +42,23 @@ def read_header(stream: IO[bytes], size: int) -> ArrayHeader:
     version = npy_format.read_magic(stream)
     if version not in ((1, 0), (2, 0)):
         raise InputError(f"it is of .npy version {version[0]}.{version[1]}")
-    parse = (
-        npy_format.read_array_header_1_0 if version[0] == 1 else npy_format.read_array_header_2_0
-    )
-    with warnings.catch_warnings(action="ignore"):  # Python 2 wrote 3L for 3.
-        header = ArrayHeader(*parse(stream, max_header_size=_MAX_HEADER_BYTES))
+    field = stream.read(2 * version[0])  # The length of the header's text.
+    text = stream.read(min(int.from_bytes(field, "little"), _MAX_HEADER_BYTES + 1))
+    parse = _parse if len(text) <= _MAX_REMEMBERED_BYTES else _parse.__wrapped__
+    header = parse(version[0], field + text)
     if header.dtype.hasobject:
         raise InputError("it holds pickled objects, which are never loaded")
     if min(header.shape, default=0) < 0 or stream.tell() + header.data_bytes != size:
         raise InputError(f"its size does not fit the shape {header.shape} that it declares")
     return header
+
+
+@functools.lru_cache(maxsize=4096)
+def _parse(version: int, data: bytes) -> ArrayHeader:
+    """Parsing takes longer than reading a small array, and the files of a folder repeat headers."""
+    parse = npy_format.read_array_header_1_0 if version == 1 else npy_format.read_array_header_2_0
+    with warnings.catch_warnings(action="ignore"):  # Python 2 wrote 3L for 3.
+        return ArrayHeader(*parse(io.BytesIO(data), max_header_size=_MAX_HEADER_BYTES))
 
 
 def read_values(stream: IO[bytes], dtype: np.dtype[Any], shape: tuple[int, ...]) -> Array:
