@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import xxhash
-from second_decoder import Fields
+from second_walk import Fields
 
 from trajcode.packing.compressors import unpack_array, unpack_bytes
 from trajcode.packing.number_layouts import unpack_rows

@@ -17,6 +17,7 @@ from trajcode.codecs.vectors.constants import (
     MAX_DIGITS,
     MAX_FACTORS,
     MAX_FEATURES,
+    MAX_FEATURES_AN_ITEM,
     MAX_LEVEL,
     MAX_TERMS,
     MAX_WEIGHT_EXPONENT,
@@ -142,7 +143,8 @@ def _pack_terms(terms: Sequence[Monomial]) -> bytes:
 
 def unpack_features(cursor: Cursor, layout: RowLayout) -> list[Feature]:
     """Read the features, and check all that the kernels rely on."""
-    count = cursor.varint(MAX_FEATURES, "a number of features")
+    most = min(MAX_FEATURES, MAX_FEATURES_AN_ITEM * sum(map(layout.items, layout.names)))
+    count = cursor.varint(most, "a number of features")
     features = [_unpack_feature(cursor, layout) for _ in range(count)]
     for number, feature in enumerate(features):
         for factor in feature.factors():

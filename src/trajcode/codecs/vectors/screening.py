@@ -31,7 +31,7 @@ class Screened(NamedTuple):
 
 
 def screen(request: Request) -> Screened:
-    continuous, recurring, items = [], False, 0
+    continuous, rounded, recurring, items = [], [], False, 0
     for name in request.free if request.rows >= _LEAST_ROWS else ():
         column = request.piece[name]
         if not isinstance(column, np.ndarray) or not can_code(ColumnSpec.of(name, column)):
@@ -44,13 +44,18 @@ def screen(request: Request) -> Screened:
         if share > 0.25 or _moves_smoothly(sample):
             continuous.append(name)
             recurring, items = recurring or share < 0.75, items + column[0].size
+        elif _is_rounded(sample):
+            rounded.append(name)
+            items += column[0].size
     if items * request.rows < _LEAST_VALUES or request.rows < min(items / 4, _LEAST_WIDE_ROWS):
         return Screened([], [])
+    if continuous and rounded:  # Among measurements, these are likely to be measurements too.
+        continuous, recurring = continuous + rounded, True
     return Screened(continuous, _inputs(request, set(continuous)), recurring)
 
 
 def _looks_discrete(column: Array) -> bool:
-    """Whether each item is a small whole number, or has few values, in rows from all over."""
+    """Whether each item is a whole number, or has few values, in rows from all over."""
     glance = as_floats(column[np.linspace(0, len(column) - 1, _GLANCE_ROWS).astype(np.intp)])
     glance = np.sort(glance[:, :: -(-glance.shape[1] // _GLANCE_ITEMS)], axis=0)
     with np.errstate(invalid="ignore"):
@@ -73,6 +78,13 @@ def _moves_smoothly(sample: Array) -> bool:
     return bool(
         np.count_nonzero(moves) > len(moves) / 10 and np.median(moves[moves > 0]) < ranks.std() / 4
     )
+
+
+def _is_rounded(sample: Array) -> bool:
+    """Whether the distinct values are mostly evenly spaced."""
+    with np.errstate(all="ignore"):
+        gaps = np.diff(np.unique(sample[np.isfinite(sample[:, 0]), 0]))
+        return len(gaps) > 0 and bool(np.median(gaps) < 1.5 * gaps.min())
 
 
 def _inputs(request: Request, taken: set[str]) -> list[str]:
