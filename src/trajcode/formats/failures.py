@@ -16,7 +16,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         if str(path) in str(error):
             raise
         raise type(error)(f"{path}: {error}") from error
-    except (TrajcodeError, MemoryError):
+    except TrajcodeError:
         raise
     except Exception as error:
         raise InputError(f"{path} cannot be read as {kind}: {_cause(error)}") from error
