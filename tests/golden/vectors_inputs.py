@@ -87,11 +87,20 @@ def steered(steps):
     return {"obs": states[:-1], "action": actions, "gear": gears, "reward": states[1:] * 3}
 
 
+def extremes(steps):
+    """Growth through the whole range of values, and a lattice with a value far beyond its ticks."""
+    ticks = np.rint(wander(steps, 9) * 1000) / 100
+    ticks[steps // 2] = 1e30
+    growth = 1e-39 * np.cumprod(1.2 + uniform(steps, 10) / 1e6)
+    return {"growth": growth, "ticks": ticks, "tiny": wander(steps, 11) * 1e-36}
+
+
 def in_memory():
     return {
         "vectors_swing": (swing(2100), {}),
         "vectors_robot": (robot(700), {}),
         "vectors_oddities": (oddities(700), {}),
+        "vectors_extremes": (extremes(990), {"fast": True}),
         "vectors_steered": (steered(900), {"fast": True}),
         "vectors_geared": (steered(900), {}),
     }

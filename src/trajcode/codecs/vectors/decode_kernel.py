@@ -143,9 +143,11 @@ def decode_pages(
                     else:
                         value = draft_value(place, feature)
                     own = bits_of_single(value) if feature.width == 4 else bits_of_double(value)
-                    bits = where(hit == REPEAT, bits, where(escaped, head | (tail << 32), own))
-                    bits = where(hit == FIRST_COMMON, feature.common[0], bits)
-                    bits = where(hit == SECOND_COMMON, feature.common[1], bits)
+                    bits = where(hit == REPEAT, bits, own)
+                    if any_lane((symbol > REPEAT) & (symbol < DISTANCE)):
+                        bits = where(escaped, head | (tail << 32), bits)
+                        bits = where(hit == FIRST_COMMON, feature.common[0], bits)
+                        bits = where(hit == SECOND_COMMON, feature.common[1], bits)
                     miss = miss_of(feature, bits, guess, spacing)
                 note_coded(feature, history, phase, age, bits, hit, miss)
                 if feature.width == 4:

@@ -8,6 +8,7 @@ import numpy as np
 from trajcode.codecs.vectors.constants import AGES, LAGS, LATTICE, LEAST_VALUE
 from trajcode.codecs.vectors.features import Factor, Feature, Grid, Monomial, Predictor
 from trajcode.codecs.vectors.grid_finding import binary_grid, draft_grid
+from trajcode.codecs.vectors.lanes import LANES
 from trajcode.codecs.vectors.ordering import ACTION, INPUT, STATE, Ordering
 from trajcode.codecs.vectors.relations import Affinities, find_copies
 from trajcode.codecs.vectors.samples import LaggedSample, median, sample_steps
@@ -18,6 +19,8 @@ from trajcode.columns import Array, Columns, ColumnSpec, row_count
 # No clock is read, so that the same steps always give the same bytes.
 _SECONDS, _SECONDS_A_ROW, _SECONDS_A_VALUE, _MOST_SECONDS = 0.5, 8e-5, 3e-9, 10
 _MANY_USES = 1500
+# In a long log, where time is felt, a term must remove this share of the squared error.
+_LONG_ROWS, _TIME_PRICE = 250_000, 0.02
 _LEAST_STEPS = 24
 _WIDE = 256
 # A value or a copy gets its own symbol if it comes up this often.
@@ -34,6 +37,7 @@ class FeatureFitter:
         self._widths = [ColumnSpec.of("", piece[f.column]).dtype.itemsize for f in self._features]
         rows, chance = row_count(piece), np.random.default_rng(0)
         glance = sample_steps(piece, self._features, chance.integers(2, rows, 256))
+        self._rows = rows
         self._twins = find_copies(glance, 0)
         # Copies and constants tell nothing that other features do not.
         telling = (self._twins < 0) & (np.ptp(glance.values[0], axis=1) > 0)
@@ -137,6 +141,10 @@ class FeatureFitter:
         smooth = bool(self._stages[number] == ACTION) or own != number
         return Clues(now + last + [Factor(own, 2)] * smooth, len(now))
 
+    def _time_price(self, uses: float) -> float:
+        """All lanes pay for a predictor whenever one of them needs it."""
+        return _TIME_PRICE * min(self._rows / uses, LANES) if self._rows >= _LONG_ROWS else 0.0
+
     def _predictors(
         self, feature: Feature, number: int, floor: float
     ) -> tuple[tuple[Predictor, ...], float]:
@@ -162,7 +170,9 @@ class FeatureFitter:
             # A predictor that few steps use gets a short search.
             effort = self.effort if uses > _MANY_USES else min(self.effort, EFFORTS[-2])
             known = older.terms if older.terms or uses < 200 else None
-            allowed = Clues(factors, min(clues.multiplied, len(factors)), known)
+            allowed = Clues(
+                factors, min(clues.multiplied, len(factors)), known, self._time_price(uses)
+            )
             target = sample.values[0, number, steps]
             older, its_miss = search_terms(variables, target, allowed, effort, uses, floor)
             predictors[age] = older

@@ -20,9 +20,7 @@ from trajcode.codecs.vectors.samples import median
 from trajcode.columns import Array
 
 _BITS_A_TERM = 56
-# A term also costs time, which is felt in long logs. It must remove these shares of the squared
-# error in a short log and in a long one.
-_LEAST_GAIN, _LEAST_GAIN_IF_LONG, _LONG_ROWS = 0.003, 0.012, 250_000
+_LEAST_GAIN = 0.003
 _MOST_IN_NORM = 12
 
 
@@ -54,12 +52,13 @@ class Clues(NamedTuple):
     multiplied: int
     #: Products that served at another age, to be tried instead of a search.
     known: Sequence[Monomial] | None = None
+    #: The share of the squared error that a term must remove to be worth its time.
+    time_price: float = 0.0
 
 
 def least_gain(sampled: int, uses: float) -> float:
     """The share of the squared error that a term must remove, to be no fluke and repay its bits."""
-    for_time = _LEAST_GAIN if uses < _LONG_ROWS else _LEAST_GAIN_IF_LONG
-    return max(for_time, 6 / sampled, 2 * math.log(2) * _BITS_A_TERM / uses)
+    return max(_LEAST_GAIN, 6 / sampled, 2 * math.log(2) * _BITS_A_TERM / uses)
 
 
 def _emphasis(misses: Array, floor: float) -> Array:
@@ -118,7 +117,7 @@ def search_terms(
     `variables` has a row of ones, and then a row for each of the clues' factors.
     """
     some, goal = np.ascontiguousarray(variables[:, : effort.steps]), target[: effort.steps]
-    gain = least_gain(len(goal), uses)
+    gain = max(least_gain(len(goal), uses), clues.time_price)
     linear = np.arange(len(variables))[:, None] * [1, 0, 0]
     if clues.known:
         places = {factor: place for place, factor in enumerate(clues.factors, 1)}
