@@ -1,7 +1,7 @@
 """Choosing each variable's guess and contexts, on a sample of a block's rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,9 @@ _LOOKALIKE_REACH = 512
 _LOOKALIKE_ROWS = 128
 _GUESSING_ROWS = 1024
 _DEPTH = 4
+# Long lags are screened on so many rows, and the best must have this z-score.
+_LAG_ROWS, _SURE_LAG = 2048, 4
+_MOST_ODDS = 256
 _SHORTLIST = 10
 _COARSE_BITS = 4
 # What it costs to name a tap and to learn its weights, in nats.
@@ -38,6 +41,14 @@ class TapChain(NamedTuple):
     @property
     def saved_bits(self) -> float:
         return self.bare_bits - self.bits
+
+
+def screen(bank: Array, places: Array, symbols: Array, keys: Array, chances: Array) -> Array:
+    """For the values at each place in the bank, a z-score of whether they add to a context."""
+    odds = np.minimum(1 / chances, _MOST_ODDS).astype(np.float32)
+    slots, scores = np.zeros(2 << len(symbols).bit_length(), np.uint32), np.empty(len(places))
+    estimates.screen_taps(bank, places, symbols, keys, odds, slots, scores)
+    return scores
 
 
 class Sample:
@@ -69,6 +80,7 @@ class Sample:
         self.spans = (self.values.max(axis=1) - self.values.min(axis=1)).tolist()
         self.guesses = [Plan.default(variable) for variable in range(len(variables))]
         self.twins: dict[Tap, Tap] = {}
+        self._followed: dict[Hashable, tuple[Array, Array, Array]] = {}
 
     def choose_guess(self, variable: int) -> Plan:
         """The reference and transform under which the variable is cheapest with no context."""
@@ -108,10 +120,10 @@ class Sample:
         if not self.spans[variable]:
             return TapChain(Transform.VALUE, [], [], 0.0, 0.0)
         taps, transform = self._candidates(variable), self.guesses[variable].transform
-        chain = self._grow(transform, self.symbols(variable, transform), taps)
+        chain = self._grow(transform, self._symbols(variable, transform), taps)
         if transform != Transform.VALUE and chain.bits * self.rows > 2 * _TAP_COST:
-            values = self.symbols(variable, Transform.VALUE)
-            if self._bits(self.cost(self._bare_chances(values))) < max(4.0, 1.5 * chain.bare_bits):
+            values = self._symbols(variable, Transform.VALUE)
+            if self.bits(self.cost(self._bare_chances(values))) < max(4.0, 1.5 * chain.bare_bits):
                 plain = self._grow(Transform.VALUE, values, taps)
                 chain = min(chain, plain, key=lambda tried: tried.bits)
         wide = self.spans[variable] > 16 and chain.bits * self.rows > 4 * _TAP_COST
@@ -126,7 +138,7 @@ class Sample:
         """Choose again among the taps of a chain from a smaller sample and the row's own values."""
         taps = chain.taps + [tap._replace(shift=0) for tap in chain.taps]
         taps += [Tap(other) for other in self._neighbours(variable) if other < variable]
-        symbols = self.symbols(variable, chain.transform)
+        symbols = self._symbols(variable, chain.transform)
         revised = self._grow(chain.transform, symbols, list(dict.fromkeys(taps)))
         if revised.saved_bits < chain.saved_bits and len(revised.taps) < len(chain.taps):
             return chain
@@ -135,16 +147,14 @@ class Sample:
     def extend_chain(self, variable: int, chain: TapChain, sources: Sequence[int]) -> TapChain:
         """Choose again with taps at the long lag, if any, at which a source tells most."""
         taps = [Tap(source, lag) for source in sources for lag in range(2, MAX_LAG + 1)]
-        symbols = self.symbols(variable, chain.transform)
-        start = max(self.rows - _GUESSING_ROWS, 0) // 2
-        some = symbols[start : start + _GUESSING_ROWS]
-        places = np.array([(self._place(tap) + start, 0) for tap in taps])
-        chances, rated = self._bare_chances(some), np.empty((len(taps), 2))
-        keys = np.zeros(len(some), np.int64)
-        estimates.rate_taps(self.flat, places, some, keys, chances, 0, 0.0, self.counts, rated)
-        best = taps[int(rated[:, 0].argmin())]
-        if best in chain.taps or rated[:, 0].min() > -np.log(chances).sum() - _TAP_COST:
+        symbols, keys, chances = self.follow(variable, chain)
+        start = max(self.rows - _LAG_ROWS, 0)
+        places = (np.array(list(map(self._place, taps[:: MAX_LAG - 1]))) + start)[:, None]
+        places = (places - np.arange(MAX_LAG - 1)).reshape(-1)
+        scores = screen(self.flat, places, symbols[start:], keys[start:], chances[start:])
+        if scores.max() < _SURE_LAG:
             return chain
+        best = taps[int(scores.argmax())]
         candidates = [*chain.taps, *(Tap(source, best.lag) for source in sources)]
         extended = self._grow(chain.transform, symbols, list(dict.fromkeys(candidates)))
         gains = extended.bits < 0.95 * chain.bits and set(extended.taps) - set(chain.taps)
@@ -160,13 +170,17 @@ class Sample:
         )
         return rated
 
-    def follow(self, taps: Sequence[Tap], symbols: Array) -> tuple[Array, Array]:
-        """Each row's context under these taps, and the chance that they give its symbol."""
-        keys, chances = np.zeros(self.rows, np.int64), self._bare_chances(symbols)
-        for values in map(self.read, taps):
-            prior = self.rate(values[None], symbols, keys, chances)[0, 1]
-            estimates.add_tap(values, symbols, keys, chances, prior, self.counts)
-        return keys, chances
+    def follow(self, variable: int, chain: TapChain) -> tuple[Array, Array, Array]:
+        """Each row's symbol, its context under a chain, and the chance that the chain gives it."""
+        known = (variable, chain.transform, *chain.taps)
+        if known not in self._followed:
+            symbols = self._symbols(variable, chain.transform)
+            keys, chances = np.zeros(self.rows, np.int64), self._bare_chances(symbols)
+            for values in map(self.read, chain.taps):
+                prior = self.rate(values[None], symbols, keys, chances)[0, 1]
+                estimates.add_tap(values, symbols, keys, chances, prior, self.counts)
+            self._followed[known] = symbols, keys, chances
+        return self._followed[known]
 
     def _place(self, tap: Tap) -> int:
         _, variables, stride = self.bank.shape
@@ -176,13 +190,13 @@ class Sample:
         values = self.flat[self._place(tap) :][: self.rows]
         return values >> tap.shift if tap.shift else values
 
-    def symbols(self, variable: int, transform: Transform) -> Array:
+    def _symbols(self, variable: int, transform: Transform) -> Array:
         change = self.read(Tap(variable, 0, View.CHANGE))
         return to_symbols(self.values[variable], change, transform)[0]
 
     def _rough_symbols(self, variable: int, transform: Transform) -> Array:
         """Whether a guess fails, or how large a measurement is: a context may tell only that."""
-        symbols = self.symbols(variable, transform)
+        symbols = self._symbols(variable, transform)
         if transform == Transform.EXCEPTION:
             return np.minimum(symbols, 1)
         low, high = np.sort(symbols)[[self.rows // 8, -self.rows // 8]].tolist()
@@ -260,7 +274,7 @@ class Sample:
                 and taps[-1] not in (tap, Tap(tap.variable, tap.lag, tap.view))
             ]
         cost += _TAP_COST * len(taps)
-        return TapChain(transform, taps, rivals, self._bits(cost), self._bits(bare))
+        return TapChain(transform, taps, rivals, self.bits(cost), self.bits(bare))
 
     def _bare_chances(self, symbols: Array) -> Array:
         chances, few = np.empty(len(symbols)), sorted(symbols[:: len(symbols) // 16 + 1].tolist())
@@ -270,5 +284,5 @@ class Sample:
     def cost(self, chances: Array) -> float:
         return -float(np.log(chances[self.warm_up :]).sum())
 
-    def _bits(self, cost: float) -> float:
+    def bits(self, cost: float) -> float:
         return max(cost, 0.0) / math.log(2) / (self.rows - self.warm_up)

@@ -143,6 +143,30 @@ def add_tap(
 
 
 @bare_kernel
+def screen_taps(
+    bank: Array, places: Array, symbols: Array, keys: Array, odds: Array, slots: Array, out: Array
+) -> None:
+    """For each tap (a place) added to the context `keys`: how surely it tells more, as a z-score.
+
+    Each symbol is guessed to be the last that came in its longer context. A right guess wins its
+    `odds`, which are fair under the shorter one. This is several times quicker than `rate_taps`.
+    """
+    mask = len(slots) - 1
+    for index, place in enumerate(places):
+        won = spread = np.float32(0)
+        for row in range(len(symbols)):
+            at = np.uint64(row)
+            key = (keys[at] + bank[np.uint64(place + row)] + (index << 32)) * _MULTIPLIER
+            slot, entry = np.uint64(key >> 44 & mask), key >> 28 << 16 ^ symbols[at] & 0xFFFF
+            difference = (slots[slot] ^ entry) & 0xFFFFFFFF
+            slots[slot] = entry
+            gain = odds[at] * np.float32(difference == 0) - np.float32(difference >> 16 == 0)
+            won += gain
+            spread += gain * gain
+        out[index] = won / math.sqrt(spread + 1)
+
+
+@bare_kernel
 def hash_windows(values: Array, order: int, out: Array) -> None:
     """A hash of the `order` values that end at each row."""
     window, power = 0, 1

@@ -1,13 +1,13 @@
 """Finding out whether the last rows, taken together, predict a variable, or long repeats do."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from trajcode.codecs.learned import estimates
-from trajcode.codecs.learned.context_search import Sample, TapChain
+from trajcode.codecs.learned.context_search import Sample, TapChain, screen
 from trajcode.codecs.learned.plans import (
     MAX_CONTEXTS,
     MAX_HISTORY_TAPS,
@@ -23,9 +23,11 @@ from trajcode.columns import Array
 _FEW_ORDERS = (1, 2, 4, 8, 16)
 _ORDERS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32)
 _MOST_ORDERS = 4
+# So many of the few orders are rated, if they are screened with at least this z-score.
+_RATED_ORDERS, _SURE_HISTORY = 3, 2.5
 # A history makes coding several times slower, so it must save this share, and this many nats.
 _LEAST_GAIN, _LEAST_NATS = 0.015, 20
-_LEAST_ORDER_GAIN = 0.003
+_LEAST_ORDER_GAIN, _SURE_GAIN = 0.003, 0.1
 # A repeat is a run that carries so many bits and has come before. This share of a block is enough.
 _REPEAT_BITS, _REPEATED_SHARE = 56, 0.02
 _ANCHOR_MASK = 15
@@ -40,6 +42,8 @@ class FoundHistory(NamedTuple):
     match_order: int
     #: Whether the contexts that read it also have the taps of the plan's first.
     refines: bool = False
+    #: The estimate for a row if it gains only a little. Else it is 0.
+    doubtful_bits: float = 0
 
     def added_to(self, plan: Plan) -> Plan:
         kept = [(context, 0) for context in plan.contexts[: MAX_CONTEXTS - len(self.orders) - 1]]
@@ -78,21 +82,22 @@ class HistorySearch:
 
     def find(self, variable: int, chain: TapChain) -> FoundHistory | None:
         sample = self._sample
-        symbols = sample.symbols(variable, chain.transform)
-        keys, chances = sample.follow(chain.taps, symbols)
+        symbols, keys, chances = sample.follow(variable, chain)
         contexts = {False: np.zeros_like(keys), True: keys}
-        trials = []
-        for taps, refines in self._choices(variable, bool(chain.taps)):
-            windows = _windows(_joined([sample.read(tap) for tap in taps]), _FEW_ORDERS)
-            cost = sample.rate(windows, symbols, contexts[refines], chances)[:, 0].min()
-            trials.append((cost, taps, refines))
-        cost, taps, refines = min(trials)
+        trials, narrow = [], [_since_last(variable, members) for members in ([], self._acts)]
+        for taps, windows in self._promising(variable, symbols, keys, chances):
+            # A history that has the state in it is as narrow as the chain already.
+            for refines in (False, True) if chain.taps and taps in narrow else (False,):
+                cost = sample.rate(windows, symbols, contexts[refines], chances)[:, 0].min()
+                trials.append((cost, taps, refines))
         # A match of this many rows seldom comes by chance.
         match_bits = math.log2(len(self._variables[0])) + 2
-        row_bits = self._row_bits if len(taps) > 1 else chain.bits
-        if cost < sample.cost(chances) * (1 - _LEAST_GAIN) - _LEAST_NATS:
-            orders = self._orders(taps, symbols, contexts[refines], chances)
-            return FoundHistory(taps, orders, _rows_for(match_bits, row_bits), refines)
+        if trials and min(trials)[0] < sample.cost(chances) * (1 - _LEAST_GAIN) - _LEAST_NATS:
+            cost, taps, refines = min(trials)
+            doubtful = sample.bits(cost) * (cost > sample.cost(chances) * (1 - _SURE_GAIN))
+            orders = self._orders(taps, symbols, contexts[refines], chances.copy())
+            row_bits = self._row_bits if len(taps) > 1 else chain.bits
+            return FoundHistory(taps, orders, _rows_for(match_bits, row_bits), refines, doubtful)
         members = self._steps or self._all
         if self._repeats(frozenset([variable, *members])):
             return FoundHistory(
@@ -100,12 +105,21 @@ class HistorySearch:
             )
         return None
 
-    def _choices(self, variable: int, has_taps: bool) -> list[tuple[Context, bool]]:
-        """A history may be of the variable alone, of what the agent did and got, or of more."""
-        narrow = [_since_last(variable, members) for members in ([], self._acts)]
-        wide = [_since_last(variable, members) for members in (self._steps, self._all)]
-        choices = [(taps, False) for taps in narrow + wide]
-        return list(dict.fromkeys(choices + [(taps, has_taps) for taps in narrow]))
+    def _promising(
+        self, variable: int, symbols: Array, keys: Array, chances: Array
+    ) -> Iterator[tuple[Context, Array]]:
+        """The histories that pass a quick test, with their windows of the orders that do best.
+
+        A history may be of the variable alone, of what the agent did and got, or of more.
+        """
+        choices = ([], self._acts, self._steps, self._all)
+        for taps in dict.fromkeys(_since_last(variable, members) for members in choices):
+            windows = _windows(_joined([self._sample.read(tap) for tap in taps]), _FEW_ORDERS)
+            places = np.arange(len(windows)) * len(symbols)
+            scores = screen(windows.reshape(-1), places, symbols, keys, chances)
+            best = scores.argsort()[-_RATED_ORDERS:]
+            if len(best := best[scores[best] > _SURE_HISTORY]):
+                yield taps, windows[best]
 
     def _orders(self, taps: Context, symbols: Array, keys: Array, chances: Array) -> list[int]:
         """The orders that add most to those below them."""

@@ -40,6 +40,8 @@ _MAX_TABLE_BITS, _MAX_HISTORY_TABLE_BITS = 20, 22
 # So many variables may get a history, if each costs this share of the block and this many bits.
 _HISTORIES, _HISTORY_SHARE, _LEAST_HISTORY_BITS, _LEAST_HISTORY_ROWS = 4, 0.02, 400, 256
 _MEASUREMENT_BITS = 10
+# A history slows the decoder, so in a large block it must bring the size down to this.
+_SLOW_SIZE = 0.985
 # Below this, pcodec's framing is more than a hundredth of a stream.
 _SHORT_BITS = 20_000
 
@@ -133,9 +135,11 @@ class _VariableCoder:
         if self.thorough and best.plan.contexts:
             work = share * min(_TRIAL_WORK, _TRIAL_WORK_PER_CELL * self.rows * len(self.chains))
             best = self._improve(best, chain, work, attempt)
-        if found := self.histories.get(index):
-            remembering = found.added_to(best.plan if best.plan.contexts else plan)
-            best = min(best, attempt(remembering), key=lambda coded: coded.size)
+        found = self.histories.get(index)
+        # The search mistakes drift for memory, but the coder has followed it without a history.
+        if found and (self.thorough or found.doubtful_bits * self.rows < 8 * best.size):
+            tried = attempt(found.added_to(best.plan if best.plan.contexts else plan))
+            best = tried if tried.size < best.size * (1 if self.thorough else _SLOW_SIZE) else best
         # pcodec may do as well on noise, and better on a smooth curve.
         if best.plan.contexts and 8 * (best.size - 32) > min(0.8 * chain.bare_bits, 2) * self.rows:
             best = min(best, attempt(bare), key=lambda coded: coded.size)
