@@ -124,6 +124,15 @@ def many_states_of_order_two(count, rng):
     return {"state": np.array(states)}
 
 
+def faint_memory_of_order_six(count, rng):
+    usual, noise = (rng.integers(4, size=size).tolist() for size in (4**6, count))
+    states, past = [], 0
+    for other, draw in zip(noise, rng.random(count).tolist(), strict=True):
+        states.append(usual[past] if draw < 0.3 else other)
+        past = past * 4 % 4**6 + states[-1]
+    return {"state": np.array(states)}
+
+
 WITH_MEMORY = (
     *(win_stay_lose_shift, sticky_actions, repeated_actions, replayed_episodes, a_script),
     *(a_script_with_slips, options, delayed_rewards, long_delayed_rewards, a_lock),

@@ -21,7 +21,7 @@ SHORT, LONG = 6_000, 270_000
 LONG_KINDS = (
     *(agents.win_stay_lose_shift, agents.sticky_actions, agents.replayed_episodes),
     *(agents.long_delayed_rewards, agents.memory_from_halfway, agents.a_script_at_the_end),
-    *(agents.a_replay_buffer, agents.a_reward_on_a_schedule),
+    *(agents.a_replay_buffer, agents.a_reward_on_a_schedule, agents.faint_memory_of_order_six),
 )
 
 

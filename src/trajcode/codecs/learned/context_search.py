@@ -176,7 +176,8 @@ class Sample:
         if known not in self._followed:
             symbols = self._symbols(variable, chain.transform)
             keys, chances = np.zeros(self.rows, np.int64), self._bare_chances(symbols)
-            for values in map(self.read, chain.taps):
+            # Bare chances sum to a little more than 1, which even a constant tap puts right.
+            for values in [*map(self.read, chain.taps)] or [np.zeros(self.rows, np.int32)]:
                 prior = self.rate(values[None], symbols, keys, chances)[0, 1]
                 estimates.add_tap(values, symbols, keys, chances, prior, self.counts)
             self._followed[known] = symbols, keys, chances

@@ -19,14 +19,16 @@ from trajcode.codecs.learned.plans import (
 )
 from trajcode.columns import Array
 
-# Every choice of taps is tried at a few orders, and the best at all.
-_FEW_ORDERS = (1, 2, 4, 8, 16)
-_ORDERS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32)
+# Every choice of taps is tried at a few orders, and the best at all. The few include the longest
+# whose contexts recur in a sample, which carry about so many bits.
+_FEW_ORDERS, _RECURRING_BITS = (1, 2, 4, 8), (16, 20)
+_ORDERS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32)
 _MOST_ORDERS = 4
-# So many of the few orders are rated, if they are screened with at least this z-score.
-_RATED_ORDERS, _SURE_HISTORY = 3, 2.5
+# So many of the orders are rated, if the screen gives any of them this z-score.
+_RATED_ORDERS, _SURE_HISTORY = 2, 3
 # A history makes coding several times slower, so it must save this share, and this many nats.
-_LEAST_GAIN, _LEAST_NATS = 0.015, 20
+# A block of one or two variables is quick all the same, and takes a smaller share.
+_LEAST_GAIN, _LEAST_GAIN_OF_FEW, _LEAST_NATS = 0.02, 0.012, 20
 _LEAST_ORDER_GAIN, _SURE_GAIN = 0.003, 0.1
 # A repeat is a run that carries so many bits and has come before. This share of a block is enough.
 _REPEAT_BITS, _REPEATED_SHARE = 56, 0.02
@@ -74,6 +76,7 @@ class HistorySearch:
         self._acts = [roles[r] for r in ("action", "reward") if roles.get(r) in varying]
         self._steps = self._acts + [roles[r] for r in ("state",) if roles.get(r) in varying]
         self._all = varying if len(varying) <= MAX_HISTORY_TAPS else []
+        self._least_gain = _LEAST_GAIN if len(varying) > 2 else _LEAST_GAIN_OF_FEW
         self._repeating: dict[frozenset[int], bool] = {}
 
     def sources(self, variable: int, costly: Sequence[int]) -> list[int]:
@@ -85,18 +88,18 @@ class HistorySearch:
         symbols, keys, chances = sample.follow(variable, chain)
         contexts = {False: np.zeros_like(keys), True: keys}
         trials, narrow = [], [_since_last(variable, members) for members in ([], self._acts)]
-        for taps, windows in self._promising(variable, symbols, keys, chances):
+        for taps, windows in self._promising(variable, chain):
             # A history that has the state in it is as narrow as the chain already.
             for refines in (False, True) if chain.taps and taps in narrow else (False,):
                 cost = sample.rate(windows, symbols, contexts[refines], chances)[:, 0].min()
                 trials.append((cost, taps, refines))
         # A match of this many rows seldom comes by chance.
         match_bits = math.log2(len(self._variables[0])) + 2
-        if trials and min(trials)[0] < sample.cost(chances) * (1 - _LEAST_GAIN) - _LEAST_NATS:
+        if trials and min(trials)[0] < sample.cost(chances) * (1 - self._least_gain) - _LEAST_NATS:
             cost, taps, refines = min(trials)
             doubtful = sample.bits(cost) * (cost > sample.cost(chances) * (1 - _SURE_GAIN))
             orders = self._orders(taps, symbols, contexts[refines], chances.copy())
-            row_bits = self._row_bits if len(taps) > 1 else chain.bits
+            row_bits = self._bits_of(taps, chain)
             return FoundHistory(taps, orders, _rows_for(match_bits, row_bits), refines, doubtful)
         members = self._steps or self._all
         if self._repeats(frozenset([variable, *members])):
@@ -105,21 +108,28 @@ class HistorySearch:
             )
         return None
 
-    def _promising(
-        self, variable: int, symbols: Array, keys: Array, chances: Array
-    ) -> Iterator[tuple[Context, Array]]:
+    def _promising(self, variable: int, chain: TapChain) -> Iterator[tuple[Context, Array]]:
         """The histories that pass a quick test, with their windows of the orders that do best.
 
         A history may be of the variable alone, of what the agent did and got, or of more.
         """
+        symbols, keys, chances = self._sample.follow(variable, chain)
         choices = ([], self._acts, self._steps, self._all)
         for taps in dict.fromkeys(_since_last(variable, members) for members in choices):
-            windows = _windows(_joined([self._sample.read(tap) for tap in taps]), _FEW_ORDERS)
-            places = np.arange(len(windows)) * len(symbols)
-            scores = screen(windows.reshape(-1), places, symbols, keys, chances)
-            best = scores.argsort()[-_RATED_ORDERS:]
-            if len(best := best[scores[best] > _SURE_HISTORY]):
-                yield taps, windows[best]
+            longest = [_rows_for(bits, self._bits_of(taps, chain)) for bits in _RECURRING_BITS]
+            string = _joined([self._sample.read(tap) for tap in taps])
+            for orders in ({*_FEW_ORDERS, *longest}, {*_ORDERS, *longest}):
+                windows = _windows(string, sorted(orders))
+                places = np.arange(len(windows)) * len(symbols)
+                scores = screen(windows.reshape(-1), places, symbols, keys, chances)
+                if scores.max() < _SURE_HISTORY:
+                    break
+            else:
+                yield taps, windows[scores.argsort()[-_RATED_ORDERS:]]
+
+    def _bits_of(self, taps: Context, chain: TapChain) -> float:
+        """About what a row of this history carries."""
+        return self._row_bits if len(taps) > 1 else chain.bits
 
     def _orders(self, taps: Context, symbols: Array, keys: Array, chances: Array) -> list[int]:
         """The orders that add most to those below them."""
@@ -167,4 +177,4 @@ def _windows(values: Array, orders: Sequence[int]) -> Array:
 
 
 def _rows_for(bits: float, row_bits: float) -> int:
-    return min(math.ceil(bits / row_bits), MAX_LAG)
+    return min(max(round(bits / row_bits), 1), MAX_LAG)

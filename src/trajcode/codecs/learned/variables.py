@@ -41,7 +41,7 @@ _MAX_TABLE_BITS, _MAX_HISTORY_TABLE_BITS = 20, 22
 _HISTORIES, _HISTORY_SHARE, _LEAST_HISTORY_BITS, _LEAST_HISTORY_ROWS = 4, 0.02, 400, 256
 _MEASUREMENT_BITS = 10
 # A history slows the decoder, so in a large block it must bring the size down to this.
-_SLOW_SIZE = 0.985
+_SLOW_SIZE = 0.99
 # Below this, pcodec's framing is more than a hundredth of a stream.
 _SHORT_BITS = 20_000
 

@@ -20,7 +20,7 @@ _LAGS = np.array([(lag, lag + 1) for lag in range(1, 17)])
 _LAG_STRIDE = 5
 # A right guess counts for more the less likely it was, but for no more than this.
 _MOST_WEIGHT = 8
-_STANDARD_DEVIATIONS = 4.5
+_STANDARD_DEVIATIONS = 4
 # A log that says less has events so rare that a sample cannot show whether they follow a pattern.
 _LEAST_BITS = 0.2
 # The share of a log that may recur by chance. It is the larger, the less a step says.

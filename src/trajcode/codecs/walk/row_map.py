@@ -12,6 +12,8 @@ from trajcode.coders.walks import EDGE_MASK, START, Breaks
 from trajcode.columns import Array, Steps
 from trajcode.errors import LimitError
 
+# No usual value cancels this, as a 1 would cancel a 1 and leave its column out of the hash.
+_FIRST_HASH = 0x2545F4914F6CDD1D
 _HEAD_ROWS = 1 << 14
 _NO_FLAGS = np.zeros(0, bool)
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
@@ -52,7 +54,7 @@ def unsigned(column: Array) -> Array:
 
 def row_hashes(bits: Sequence[Array], rows: Array | slice = slice(None)) -> Array:
     """A hash of each of these rows of some `unsigned` columns."""
-    hashes = np.ones(len(bits[0][rows]), np.uint64)
+    hashes = np.full(len(bits[0][rows]), _FIRST_HASH, np.uint64)
     for column in bits:
         kernels.mix(unsigned(column[rows]), hashes)
     return hashes
