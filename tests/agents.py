@@ -133,9 +133,18 @@ def faint_memory_of_order_six(count, rng):
     return {"state": np.array(states)}
 
 
+def a_slight_tilt_among_many_states(count, rng):
+    usual, noise = (rng.integers(100, size=size).tolist() for size in (100, count))
+    states = [0]
+    for other, draw in zip(noise, rng.random(count).tolist(), strict=True):
+        states.append(usual[states[-1]] if draw < 0.12 else other)
+    return {"state": np.array(states)}
+
+
 WITH_MEMORY = (
     *(win_stay_lose_shift, sticky_actions, repeated_actions, replayed_episodes, a_script),
     *(a_script_with_slips, options, delayed_rewards, long_delayed_rewards, a_lock),
     *(a_habit_of_order_eight, memory_from_halfway, a_script_at_the_end, a_run_logged_twice),
     *(a_replay_buffer, a_reward_on_a_schedule, many_states_of_order_two),
+    a_slight_tilt_among_many_states,
 )

@@ -152,7 +152,9 @@ class Sample:
         places = (np.array(list(map(self._place, taps[:: MAX_LAG - 1]))) + start)[:, None]
         places = (places - np.arange(MAX_LAG - 1)).reshape(-1)
         scores = screen(self.flat, places, symbols[start:], keys[start:], chances[start:])
-        if scores.max() < _SURE_LAG:
+        # A delay stands out at one lag. Under drift every lag tells something.
+        usual = np.median(scores.reshape(len(sources), -1)[scores.argmax() // (MAX_LAG - 1)])
+        if scores.max() < _SURE_LAG + 2 * max(usual, 0):
             return chain
         best = taps[int(scores.argmax())]
         candidates = [*chain.taps, *(Tap(source, best.lag) for source in sources)]

@@ -26,6 +26,8 @@ _ORDERS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32)
 _MOST_ORDERS = 4
 # So many of the orders are rated, if the screen gives any of them this z-score.
 _RATED_ORDERS, _SURE_HISTORY = 2, 3
+# With this z-score it is worth a trial in a small block, whatever the rating.
+_VERY_SURE = 5
 # A history makes coding several times slower, so it must save this share, and this many nats.
 # A block of one or two variables is quick all the same, and takes a smaller share.
 _LEAST_GAIN, _LEAST_GAIN_OF_FEW, _LEAST_NATS = 0.02, 0.012, 20
@@ -52,7 +54,7 @@ class FoundHistory(NamedTuple):
         added = [(plan.contexts[0] if self.refines else (), order) for order in self.orders]
         # The digits of a small symbol share one line of the table, and offers take one each.
         pages, pairs = plan.pages if plan.top >= 16 else 0, kept + added
-        if plan.top >= 16 and not plan.pages and added:
+        if plan.top >= 16 and not plan.pages and added and not self.doubtful_bits:
             # Where the plan's own contexts leave too many symbols to offer, the history leads.
             pages, pairs = 3, added + kept
         contexts, orders = zip(*pairs, ((), 0), strict=True)
@@ -63,6 +65,13 @@ class FoundHistory(NamedTuple):
             lzp=0,
             skips_mixing=False,
         )
+
+
+class _PromisingHistory(NamedTuple):
+    score: float
+    best_order: int
+    taps: Context
+    windows: Array  # Of the orders that did best.
 
 
 class HistorySearch:
@@ -88,7 +97,8 @@ class HistorySearch:
         symbols, keys, chances = sample.follow(variable, chain)
         contexts = {False: np.zeros_like(keys), True: keys}
         trials, narrow = [], [_since_last(variable, members) for members in ([], self._acts)]
-        for taps, windows in self._promising(variable, chain):
+        promising = list(self._promising(variable, chain))
+        for _, _, taps, windows in promising:
             # A history that has the state in it is as narrow as the chain already.
             for refines in (False, True) if chain.taps and taps in narrow else (False,):
                 cost = sample.rate(windows, symbols, contexts[refines], chances)[:, 0].min()
@@ -106,15 +116,19 @@ class HistorySearch:
             return FoundHistory(
                 _since_last(variable, members), [], _rows_for(match_bits, self._row_bits)
             )
+        if promising and (surest := max(promising, key=lambda each: each.score)).score > _VERY_SURE:
+            # Ratings miss a slight tilt among many symbols, which the coder can use.
+            match_order = _rows_for(match_bits, self._bits_of(surest.taps, chain))
+            return FoundHistory(surest.taps, [surest.best_order], match_order, False, math.inf)
         return None
 
-    def _promising(self, variable: int, chain: TapChain) -> Iterator[tuple[Context, Array]]:
-        """The histories that pass a quick test, with their windows of the orders that do best.
+    def _promising(self, variable: int, chain: TapChain) -> Iterator[_PromisingHistory]:
+        """The histories that pass a quick test.
 
         A history may be of the variable alone, of what the agent did and got, or of more.
         """
         symbols, keys, chances = self._sample.follow(variable, chain)
-        choices = ([], self._acts, self._steps, self._all)
+        choices = [[variable], self._acts, self._steps, self._all]
         for taps in dict.fromkeys(_since_last(variable, members) for members in choices):
             longest = [_rows_for(bits, self._bits_of(taps, chain)) for bits in _RECURRING_BITS]
             string = _joined([self._sample.read(tap) for tap in taps])
@@ -125,7 +139,10 @@ class HistorySearch:
                 if scores.max() < _SURE_HISTORY:
                     break
             else:
-                yield taps, windows[scores.argsort()[-_RATED_ORDERS:]]
+                best = scores.argsort()[-_RATED_ORDERS:]
+                yield _PromisingHistory(
+                    scores[best[-1]], sorted(orders)[best[-1]], taps, windows[best]
+                )
 
     def _bits_of(self, taps: Context, chain: TapChain) -> float:
         """About what a row of this history carries."""
