@@ -22,7 +22,7 @@ from trajcode.coders.steps import (
 )
 from trajcode.coders.symbols import not_a_walk
 from trajcode.columns import Array
-from trajcode.jit import bare_kernel, inline
+from trajcode.jit import bare_kernel, inline, rarely
 from trajcode.wire import Buffer
 
 # A list of symbols is searched from its start, so it has a greatest length, and all have a total.
@@ -32,6 +32,7 @@ _SHARE_BITS, _LEAST_SHARE = 28, 256
 
 # What is coded from lists. An outcome is a next state and a result.
 _ACTIONS, _OUTCOMES, _RESULTS = range(3)
+_RESULT_BITS = MAX_RESULTS.bit_length() - 1
 # A context's counts come after their total and the number of them that are not 0.
 _TOTAL, _DISTINCT, _HEAD = range(3)
 # The counts of 0s and 1s that code flags and the binary digits of new symbols.
@@ -47,6 +48,8 @@ _NARROW_GRADES, _WIDE_GRADES = (
 _NARROW_LEVELS, _WIDE_LEVELS = len(_NARROW_BOUNDS) + 1, len(_WIDE_BOUNDS) + 1
 _RATES = ((1 << 16) // (5 + np.arange(4096) // 5)).astype(np.int32)
 
+#: The counts of all contexts, the symbols of all lists, and the counts of all flags and digits.
+Tables = tuple[Array, Array, Array]
 _CODER = np.dtype(
     [
         *((name, "u8") for name in ("low", "size")),
@@ -62,7 +65,7 @@ _CODER = np.dtype(
 def encode(steps: Array, alphabets: Alphabets) -> bytes:
     # No step has over 70 choices, nor any choice over 30 bits. Most of this is never touched.
     words = np.empty(66 * steps.shape[1] + 1, "<u4")
-    return words[: _code(*_fresh_tables(alphabets), steps, words, False)].tobytes()
+    return words[: _encode(*_fresh_tables(alphabets), steps, words)].tobytes()
 
 
 def decode(data: Buffer, count: int, alphabets: Alphabets) -> Array:
@@ -70,12 +73,12 @@ def decode(data: Buffer, count: int, alphabets: Alphabets) -> Array:
         raise not_a_walk()
     words = np.append(np.frombuffer(data, "<u4"), np.uint32(0))
     steps = np.zeros((5, count), np.uint16)
-    if _code(*_fresh_tables(alphabets), steps, words, True) != len(words):
+    if _decode(*_fresh_tables(alphabets), steps, words) != len(words):
         raise not_a_walk()
     return steps
 
 
-def _fresh_tables(alphabets: Alphabets) -> tuple[Array, Array, Array, Array]:
+def _fresh_tables(alphabets: Alphabets) -> tuple[Array, Tables]:
     states, actions, results, _ = alphabets
     coders = np.zeros(1, _CODER)
     for name, value in alphabets._asdict().items():
@@ -91,7 +94,7 @@ def _fresh_tables(alphabets: Alphabets) -> tuple[Array, Array, Array, Array]:
     coder["symbols"], coder["tree"] = symbols[:3], trees[:3]
     coder["shares"].reshape(-1, 4)[:, :3] = (1 << _SHARE_BITS) // 3
     answers = np.zeros(2 * trees[-1], np.int32)
-    return coders, np.zeros(counts[-1], np.uint16), np.empty(symbols[-1], np.int32), answers
+    return coders, (np.zeros(counts[-1], np.uint16), np.empty(symbols[-1], np.int32), answers)
 
 
 @inline
@@ -195,21 +198,48 @@ def _code_listed(
     return place, _VISIT - (3 * own_part * inverse + (1 << 59) >> 60)
 
 
-@bare_kernel
-def _code(
-    coders: Array,
-    counts: Array,
-    symbols: Array,
-    answers: Array,
-    steps: Array,
+@inline
+def _code_part(
+    coder: Any,
+    tables: Tables,
     words: Array,
+    kind: int,
+    contexts: tuple[int, int],
+    symbol: int,
+    size: int,
     decoding: bool,
-) -> int:
-    """One loop serves both directions. Gives the number of words written or read."""
-    coder = coders[0]
-    coder.size = ~u64(0)
-    if decoding:
-        coder.low, coder.used = u64(words[0]) << u64(32) | u64(words[1]), 2
+) -> tuple[int, bool, int]:
+    """Code a symbol by its list, or by its digits if it is new; of an outcome, the next state's.
+
+    Gives the symbol, whether it is new, and where the list keeps it, or −1.
+    """
+    counts, symbols, answers = tables
+    room = coder.room[kind]
+    first = coder.symbols[kind] + contexts[0] * room
+    wide = coder.wide[kind] + contexts[0] * (room + _HEAD)
+    narrow = coder.narrow[kind] + contexts[1] * (room + _HEAD)
+    length = _whole(counts[u64(wide + _DISTINCT)])
+    place, wide_count = _code_listed(
+        coder, counts, symbols[u64(first) :], words, kind, wide, narrow, symbol, decoding
+    )
+    is_new = place == length
+    if rarely(is_new):
+        symbol = symbol >> _RESULT_BITS if kind == _OUTCOMES else symbol
+        symbol = _code_digits(coder, answers, words, coder.tree[kind], size, symbol, decoding)
+        if place == room:
+            return symbol, is_new, -1
+        symbols[u64(first + place)], length = symbol, length + 1
+    elif decoding:
+        symbol = _whole(symbols[u64(first + place)])
+    _count(counts, narrow, place, length, _VISIT)
+    _count(counts, wide, place, length, wide_count)
+    return symbol, is_new, first + place
+
+
+@inline
+def _code_steps(coder: Any, tables: Tables, steps: Array, words: Array, decoding: bool) -> None:
+    """One loop serves both directions, so that they cannot drift apart."""
+    _, symbols, answers = tables
     next_state = age = limit = 0
     ended = 1
     for step in range(steps.shape[1]):
@@ -217,52 +247,26 @@ def _code(
         if _code_bit(coder, answers, words, _FOLLOWS + ended, int(state != next_state), decoding):
             state = _code_digits(coder, answers, words, _TREES, coder.states, state, decoding)
             ended = 1
-        else:
+        elif decoding:
             state = next_state
         action, result = _whole(steps[ACTION, step]), _whole(steps[RESULT, step])
-        next_state = _whole(steps[NEXT_STATE, step])
-        kind, outcome_at = _ACTIONS, -1
-        while kind <= _RESULTS:
-            pair = state * coder.actions + action
-            if kind == _ACTIONS:
-                wide, narrow, symbol, size = 0, state, action, coder.actions
-            elif kind == _OUTCOMES:
-                wide, narrow, symbol, size = state, pair, next_state << 15 | result, coder.states
-            elif coder.by_next_state:
-                wide, narrow, symbol, size = next_state, next_state, result, coder.results
-            else:
-                wide, narrow, symbol, size = state, pair, result, coder.results
-            room = coder.room[u64(kind)]
-            first = coder.symbols[u64(kind)] + wide * room
-            wide = coder.wide[u64(kind)] + wide * (room + _HEAD)
-            narrow = coder.narrow[u64(kind)] + narrow * (room + _HEAD)
-            length = _whole(counts[u64(wide + _DISTINCT)])
-            place, wide_count = _code_listed(
-                coder, counts, symbols[first:], words, kind, wide, narrow, symbol, decoding
-            )
-            is_new = place == length
-            if is_new:
-                symbol = next_state if kind == _OUTCOMES else symbol
-                tree = coder.tree[u64(kind)]
-                symbol = _code_digits(coder, answers, words, tree, size, symbol, decoding)
-            else:
-                symbol = _whole(symbols[u64(first + place)])
-            if place < room:
-                symbols[u64(first + place)], length = symbol, length + is_new
-                _count(counts, narrow, place, length, _VISIT)
-                _count(counts, wide, place, length, wide_count)
-            if kind == _ACTIONS:
-                action = symbol
-            elif kind == _RESULTS:
-                result = symbol
-                if outcome_at >= 0:
-                    symbols[u64(outcome_at)] = next_state << 15 | result
-            elif is_new:
-                next_state, outcome_at = symbol, first + place if place < room else -1
-            else:
-                next_state, result = symbol >> 15, symbol & MAX_RESULTS - 1
-                break
-            kind += 1
+        action = _code_part(
+            coder, tables, words, _ACTIONS, (0, state), action, coder.actions, decoding
+        )[0]
+        contexts = state, state * coder.actions + action
+        outcome = _whole(steps[NEXT_STATE, step]) << _RESULT_BITS | result
+        outcome, is_new, kept_at = _code_part(
+            coder, tables, words, _OUTCOMES, contexts, outcome, coder.states, decoding
+        )
+        if is_new:
+            contexts = (outcome, outcome) if coder.by_next_state else contexts
+            result = _code_part(
+                coder, tables, words, _RESULTS, contexts, result, coder.results, decoding
+            )[0]
+            outcome = outcome << _RESULT_BITS | result
+            if kept_at >= 0:
+                symbols[u64(kept_at)] = outcome
+        next_state, result = outcome >> _RESULT_BITS, outcome & MAX_RESULTS - 1
         age = 1 if ended else age + 1
         truncated, due = _whole(steps[TRUNCATED, step]), int(age == limit)
         truncated = _code_bit(coder, answers, words, _TRUNCATES + due, truncated, decoding)
@@ -270,4 +274,21 @@ def _code(
         if decoding:
             steps[STATE, step], steps[ACTION, step], steps[RESULT, step] = state, action, result
             steps[NEXT_STATE, step], steps[TRUNCATED, step] = next_state, truncated
-    return int(coder.used) if decoding else finish(coder.low, words, coder.used)
+
+
+@bare_kernel
+def _encode(coders: Array, tables: Tables, steps: Array, words: Array) -> int:
+    """Gives the number of words written."""
+    coder = coders[0]
+    coder.size = ~u64(0)
+    _code_steps(coder, tables, steps, words, False)
+    return finish(coder.low, words, coder.used)
+
+
+@bare_kernel
+def _decode(coders: Array, tables: Tables, steps: Array, words: Array) -> int:
+    """Gives the number of words read."""
+    coder = coders[0]
+    coder.low, coder.size, coder.used = u64(words[0]) << u64(32) | u64(words[1]), ~u64(0), 2
+    _code_steps(coder, tables, steps, words, True)
+    return int(coder.used)

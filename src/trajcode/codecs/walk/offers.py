@@ -40,7 +40,7 @@ _GIVEN_ALLOWANCE, _FAST_ALLOWANCE = 1.005, 2
 _NOTES_SHARE = 0.01
 # The adaptive walk is tried on so many rows. It has more to learn than the learned codec at first,
 # and catches up later.
-_TRIAL_ROWS, _TRIAL_ALLOWANCE = 1 << 13, 1.12
+_TRIAL_ROWS, _TRIAL_ALLOWANCE = 1 << 12, 1.12
 
 
 def walk_offer(request: Request) -> Offer | None:
