@@ -100,7 +100,9 @@ class _VariableCoder:
         self.chains = {index: sample.choose_chain(index) for index in coded}
         if rows > 2 * size and len(variables) <= _SECOND_LOOK_VARIABLES:
             sample = self._look_again()
-        self.histories = self._look_back(sample) if rows >= _LEAST_HISTORY_ROWS else {}
+        # Too few rows of a block would not show what a history is worth.
+        enough = rows >= max(_LEAST_HISTORY_ROWS, block_rows // 64)
+        self.histories = self._look_back(sample) if enough else {}
         if rows > size:
             self._heed_roles()
         self.total_bits = sum(chain.bits for chain in self.chains.values()) + 1e-9
