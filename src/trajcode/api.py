@@ -155,17 +155,18 @@ def decode_file(
     path = Path(path)
     output = placed(output, decoded_name(path, reader.format, restorable, episodes))
     file_format = output_format(output, path, reader.format, restorable)
-    start, stop = 0, reader.n_steps
+    wanted = Conversion(file_format, range(reader.n_steps), slice(None), verbatim)
     if episodes is not None:
-        start, stop = reader.episode_steps(episodes.start or 0, episodes.stop)
-        if start == stop:
+        rows = reader.episode_rows(episodes.start or 0, episodes.stop)
+        if not len(rows):
             raise InputError(f"no episodes are in that range; {path} has {reader.n_episodes:,}")
+        wanted = wanted._replace(rows=rows, episodes=episodes)
     inputs, own_modes = [path, *other_inputs], file_format == "folder"
     with atomic_output(output, force, inputs, own_modes) as scratch:
         if restorable and file_format == reader.format:
             restore(scratch, reader, progress)
             return output
-        left = convert(scratch, reader, Conversion(file_format, start, stop, verbatim), progress)
+        left = convert(scratch, reader, wanted, progress)
     if reader.catalog.index.partial:
         _LOG.warning(f"{path} has been damaged, and may lack steps that it once had.")
     if left:

@@ -181,6 +181,12 @@ def suits_fixed_width(longest: int, count: int) -> bool:
     return longest <= _NARROW_TEXT or 4 * longest * count <= _FIXED_WIDTH_BYTES
 
 
+def as_text(column: Array) -> Array:
+    """The column as strings of any length. NumPy's own cast overlooks the order of bytes."""
+    native = column if column.dtype.isnative else column.astype(column.dtype.newbyteorder("="))
+    return native.astype("T", copy=False)
+
+
 def take_rows(columns: Mapping[str, Any], rows: slice | Array) -> dict[str, Any]:
     return {name: column[rows] for name, column in columns.items()}
 
@@ -216,9 +222,9 @@ def concatenate(chunks: Sequence[Steps]) -> Steps:
             longest = max(part.itemsize for part in parts) // 4
             fixed = suits_fixed_width(longest, sum(part.size for part in parts))
             fixed |= longest * sum(part.size for part in parts) <= sum(p.nbytes for p in parts)
-            joined[name] = np.concatenate(parts if fixed else [p.astype("T") for p in parts])
+            joined[name] = np.concatenate(parts if fixed else list(map(as_text, parts)))
         elif kinds == {"U", "T"}:
-            joined[name] = np.concatenate(parts)
+            joined[name] = np.concatenate(list(map(as_text, parts)))
         elif kinds & set("UT"):
             joined[name] = np.concatenate(parts, dtype=object)
         else:

@@ -170,11 +170,16 @@ def last_step(columns: Mapping[str, Column], stop: int, roles: Roles) -> Steps:
 def begins_episode(
     before: Steps | None, columns: Mapping[str, Column], row: int, roles: Roles
 ) -> bool:
-    """Whether a row begins an episode, given the step before it, which is in another block."""
+    """Whether a row begins an episode, given the step before it, which is in another block.
+
+    A flag that first appears in this block was not set before.
+    """
     if before is None:
         return True
+    step, flags = last_step(columns, row + 1, roles), only_roles(roles, FLAG_ROLES).values()
+    before = {name: np.zeros_like(step[name]) for name in flags if name in step} | before
     try:
-        pair = concatenate([before, last_step(columns, row + 1, roles)])
+        pair = concatenate([{name: before[name] for name in step if name in before}, step])
     except InputError:
         return True
     return bool(pair) and bool(episode_starts(pair, roles)[1])

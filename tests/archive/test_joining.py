@@ -33,7 +33,7 @@ def test_no_episode_goes_on_into_the_next_file(tmp_path):
     log = {"s": [1, 2, 3], "terminated": [True, False, False]}
     merged = merge(saved(tmp_path, log, log), tmp_path / "m.trj")
     assert (lengths(merged), tc.decode(merged)["s"].tolist()) == ([1, 2, 1, 2], [1, 2, 3] * 2)
-    cut(tc.Reader(merged), tmp_path / "c.trj", 1, 6)
+    cut(tc.Reader(merged), tmp_path / "c.trj", range(1, 6), {})
     assert lengths(tmp_path / "c.trj") == [2, 1, 2]
     assert tc.check(merged).ok
 
@@ -86,7 +86,7 @@ def test_a_cut_of_any_file_has_its_steps_and_episodes(tmp_path, archive):
     reader = tc.Reader(archive)
     start, stop = reader.episode_steps(min(reader.n_episodes - 1, 1), 4)
     stop = min(stop, start + 15)
-    cut(reader, tmp_path / "c.trj", start, stop)
+    cut(reader, tmp_path / "c.trj", range(start, stop), {})
     part, steps = tc.Reader(tmp_path / "c.trj"), reader.read(start, stop)
     assert_same_steps({name: part.read()[name] for name in steps}, steps)
     assert np.array_equal(part.episode_starts() + start, reader.episode_starts(start, stop))

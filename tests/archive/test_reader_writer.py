@@ -80,7 +80,7 @@ def test_an_episode_decodes_only_its_blocks(tmp_path, log, monkeypatch):
     number = int(log["terminated"][:1100].sum())
     reader.episode(number)["state"][:] = -1
     assert reader.episode(number)["state"].min() >= 0
-    assert fetched == [4, 7]  # The last block tells the columns of the file.
+    assert sorted(fetched) == [4, 7]  # The last block tells the columns of the file.
 
 
 def test_reopening_only_appends(tmp_path, taxi, log):

@@ -77,8 +77,11 @@ def test_each_episode_is_of_one_stream(layout, small_blocks):
     ]
     reader = tc.Reader(tc.encode(arranged(logs, layout)))
     assert sorted(reader.episode(k)["serial"].tolist() for k in range(reader.n_episodes)) == true
+    if reader.read(0, 1)["serial"].ndim == 1:
+        both = joined([reader.episode(0), reader.episode(1)])
+        assert_same_steps(reader.episodes(0, 2), both)
     with pytest.raises(tc.InputError, match="several environments or agents"):
-        reader.episodes(0, 2)
+        reader.episode_steps(0, 2)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

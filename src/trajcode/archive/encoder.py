@@ -88,6 +88,10 @@ class Encoder:
                 for piece in items:
                     self._write(piece)
 
+    def name_roles(self, roles: Roles) -> None:
+        """Give the later pieces these roles."""
+        self._named_roles = roles
+
     def add_member(self, member: Member) -> None:
         for part in member_parts(member, self._settings.threads):
             self.sink.add_member_part(part)

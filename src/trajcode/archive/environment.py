@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from trajcode.errors import expect
 from trajcode.formats.contents import Members
 from trajcode.formats.failures import rebuilding
 
@@ -33,11 +32,16 @@ class Environment:
 def stored_environment(members: Members) -> Environment:
     """A file that was continued in another environment has no single id or spaces."""
     with rebuilding("an environment"):
-        descriptions = [_unpacked(members[name]) for name in _of_kind(members, DESCRIPTION)]
-        found = Environment(**descriptions[0]) if len(descriptions) == 1 else Environment()
-        for name in _of_kind(members, SEEDS):
-            found.seeds |= {int(k): int(seed) for k, seed in _unpacked(members[name]).items()}
+        texts = descriptions(members)
+        found = Environment(**json.loads(texts[0])) if len(texts) == 1 else Environment()
+        for text in _texts(members, SEEDS, b"{") if texts else ():
+            found.seeds |= {int(k): int(seed) for k, seed in json.loads(text).items()}
     return found
+
+
+def descriptions(members: Members) -> list[bytes]:
+    """Those of a recording's environments. Any other file has none."""
+    return _texts(members, DESCRIPTION, b'{"id":')
 
 
 def packed_seeds(seeds: Mapping[int, int]) -> bytes:
@@ -56,10 +60,11 @@ def _of_kind(names: Iterable[str], kind: str) -> list[str]:
     return [name for name in names if re.fullmatch(rf"{kind}(\.\d+)?", name)]
 
 
+def _texts(members: Members, kind: str, start: bytes) -> list[bytes]:
+    """A user's own members may have these names too, as an array `seeds` often does."""
+    values = (members[name] for name in _of_kind(members, kind))
+    return [value for value in values if isinstance(value, bytes) and value.startswith(start)]
+
+
 def _packed(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
-
-
-def _unpacked(member: object) -> Any:
-    expect(isinstance(member, bytes), "a description is not text")
-    return json.loads(member)  # type: ignore[arg-type]

@@ -4,10 +4,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from trajcode.archive.folders import restore_folder, with_file_names
-from trajcode.archive.joining import cut
+from trajcode.archive.joining import cut, runs_of
+from trajcode.archive.last_rows import LAST, last_rows
 from trajcode.archive.reader import Reader
+from trajcode.columns import Array
 from trajcode.formats.contents import Progress, with_progress
+from trajcode.formats.folder.log_members import POOLED
 from trajcode.formats.folder.tables import FILES
 from trajcode.formats.output_names import ARCHIVE
 from trajcode.formats.pools import pool_name
@@ -18,8 +23,8 @@ _MOST_LISTED = 12
 
 class Conversion(NamedTuple):
     format: str
-    start: int
-    stop: int
+    rows: range | Array  # As `Reader.episode_rows` gives them.
+    episodes: slice
     verbatim: bool
 
 
@@ -32,17 +37,22 @@ def restore(path: Path, reader: Reader, progress: Progress | None) -> None:
 
 
 def convert(path: Path, reader: Reader, wanted: Conversion, progress: Progress | None) -> str:
-    """Write a range of steps. Gives a list of the members that stay behind, if any do."""
-    file_format, start, stop, verbatim = wanted
+    """Write some steps. Gives a list of the members that stay behind, if any do."""
+    file_format, rows, episodes, verbatim = wanted
     left = list(reader.members())
     if file_format == ARCHIVE:
-        cut(reader, path, start, stop, progress)
-        return "" if reader.format == "arrays" else _listed(left)
-    module, alike = load_format(file_format), file_format == reader.format
-    if alike and hasattr(module, "excerpt") and not reader.catalog.index.partial:
-        module.excerpt(path, reader.piece_rows(start, stop), reader.members(layout=True))
+        kept = {LAST + name: last[episodes] for name, last in last_rows(reader).items()}
+        if reader.format == "folder" and FILES in left:
+            kept[FILES] = np.asarray(reader.members()[FILES])
+        cut(reader, path, rows, kept, progress)
+        gone = [name for name in left if pool_name(name).removesuffix(POOLED) not in kept]
+        return "" if reader.format == "arrays" else _listed(gone)
+    module = load_format(file_format)
+    alike = file_format == reader.format and not reader.catalog.index.partial
+    if alike and hasattr(module, "excerpt") and isinstance(rows, range):
+        module.excerpt(path, reader.piece_rows(rows.start, rows.stop), reader.members(layout=True))
         return ""
-    chunks = with_progress(reader.blocks(start, stop), stop - start, progress)
+    chunks = with_progress(runs_of(reader, rows), len(rows), progress)
     if reader.format == "folder" and FILES in left:
         chunks = with_file_names(chunks, reader.members())
         left.remove(FILES)

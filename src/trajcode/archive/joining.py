@@ -1,41 +1,58 @@
 """Writing a new archive from the steps of others, with the episodes that they have there."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from trajcode.archive.encoder import Encoder
+from trajcode.archive.members import member_parts
 from trajcode.archive.reader import Reader
 from trajcode.codecs.registry import codec_numbered
 from trajcode.codecs.seam import Settings
-from trajcode.columns import HIDDEN, Array, ColumnSpec, Steps, row_count
+from trajcode.columns import HIDDEN, Array, ColumnSpec, Steps, row_count, rows_per_block
 from trajcode.container.block import Block, Body
 from trajcode.container.index import Extent, Index
 from trajcode.container.schema import roles_of
 from trajcode.container.sink import Sink
 from trajcode.episodes import boundary_columns
 from trajcode.errors import InputError
-from trajcode.formats.contents import Piece, Progress
-from trajcode.formats.step_arrays import EPISODE_START
+from trajcode.formats.contents import Member, Members, Piece, Progress, with_progress
+from trajcode.formats.step_arrays import EPISODE_START, spans
 from trajcode.optional_columns import PREFIX, later_columns
-from trajcode.roles import Roles
+from trajcode.roles import STREAM_ROLES, Roles, only_roles
 from trajcode.streams import has_streams
 
 Change = Callable[[Steps], Steps]
 
 
 def cut(
-    reader: Reader, path: Path, start: int, stop: int, progress: Progress | None = None
+    reader: Reader,
+    path: Path,
+    rows: range | Array,
+    members: Members,
+    progress: Progress | None = None,
 ) -> None:
-    """Write these steps as an archive. A recording keeps its members, which describe any part."""
+    """Write these steps and members as an archive. A recording keeps its other members too."""
     with path.open("wb") as file:
-        joiner = Joiner(file, [reader], stop - start, progress)
-        joiner.add_steps(reader, start, stop)
+        joiner = Joiner(file, [reader], len(rows), progress)
+        if isinstance(rows, range):
+            joiner.add_steps(reader, rows.start, rows.stop)
+        else:
+            joiner.add_mixed_steps(reader, rows)
         if reader.format == "arrays":
-            joiner.add_members(reader, "")
+            joiner.copy_members(reader, "", replaced=members)
+        joiner.add_members(members)
         joiner.close()
+
+
+def runs_of(reader: Reader, rows: range | Array) -> Iterator[Steps]:
+    """These steps, in runs of a moderate size."""
+    if isinstance(rows, range):
+        return reader.blocks(rows.start, rows.stop)
+    size = rows_per_block(reader.read(-1))
+    return (reader.take(rows[low:high]) for low, high in spans(0, len(rows), size))
 
 
 class Joiner:
@@ -54,6 +71,8 @@ class Joiner:
         tables = {reader: reader.read(len(reader)) for reader in readers}
         self._marks = _marks_column(tables)
         self._specs = _common_columns(tables, self._marks)
+        # The last block speaks for a file, so if any reader mixes streams, the others must say so.
+        self._streams = next(filter(None, (only_roles(r.roles, STREAM_ROLES) for r in readers)), {})
 
     def add_steps(
         self, reader: Reader, start: int, stop: int, change: Change | None = None
@@ -63,15 +82,16 @@ class Joiner:
         if not has_streams(reader.roles):
             starts = np.union1d(reader.episode_starts(start, stop), [start])
             self._sink.starts = starts + self._sink.steps - start
-        elif self._marks:
-            raise InputError(f"the mixed episodes of {reader.catalog.storage.name} would be lost")
+        else:
+            self._require_marks_shown(reader)
+        unchanged = not change and has_streams(reader.roles) == bool(self._streams)
         for number, entry in enumerate(reader.catalog.blocks):
             low = max(entry.first_step, start)
             high = min(entry.first_step + entry.extent.steps, stop)
             if low >= high:
                 continue
             block = reader.catalog.block(number)
-            if high - low == entry.extent.steps and not change and self._can_copy(block):
+            if high - low == entry.extent.steps and unchanged and self._can_copy(block):
                 self._copy(reader, block)
             else:
                 pieces = self._pieces(reader.blocks(low, high), change)
@@ -79,10 +99,22 @@ class Joiner:
             if self._progress:
                 self._progress(self._sink.steps / max(self._total, 1))
 
-    def add_members(self, reader: Reader, prefix: str) -> None:
+    def add_mixed_steps(self, reader: Reader, rows: Array) -> None:
+        """Add any rows of a file that mixes streams. Each stream's must be in their order."""
+        self._require_marks_shown(reader)
+        block = reader.catalog.block(len(reader.catalog.blocks) - 1)
+        pieces = self._pieces(with_progress(runs_of(reader, rows), len(rows), self._progress), None)
+        self._encode(pieces, self._roles(block), _is_fast(block.body), reader.threads)
+
+    def add_members(self, members: Members) -> None:
+        for name, value in members.items():
+            for part in member_parts(Member(name, value), 1):
+                self._sink.add_member_part(part)
+
+    def copy_members(self, reader: Reader, prefix: str, replaced: Container[str] = ()) -> None:
         """Add its members, but for those that describe the layout of the original file."""
         for part in reader.catalog.member_parts():
-            if not part.name.startswith(HIDDEN):
+            if not part.name.startswith(HIDDEN) and part.name not in replaced:
                 self._sink.add_member_part(part._replace(name=prefix + part.name))
 
     def close(self) -> None:
@@ -91,8 +123,14 @@ class Joiner:
             self._encode([Piece(dict(empty))], {}, False, 1)
         self._sink.close()
 
+    def _require_marks_shown(self, reader: Reader) -> None:
+        if self._marks or not self._specs.keys() >= set(self._streams.values()):
+            raise InputError(f"the mixed episodes of {reader.catalog.storage.name} would be lost")
+
     def _roles(self, block: Block) -> Roles:
-        roles = {r: name for r, name in roles_of(block.body.schema).items() if name in self._specs}
+        roles = roles_of(block.body.schema)
+        roles = roles if has_streams(roles) else roles | self._streams
+        roles = {role: name for role, name in roles.items() if name in self._specs}
         return roles | {"episode_start": self._marks} if self._marks else roles
 
     def _can_copy(self, block: Block) -> bool:

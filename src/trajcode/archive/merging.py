@@ -8,12 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from trajcode.archive.environment import (
+    DESCRIPTION,
+    SEEDS,
+    descriptions,
+    member_name,
+    packed_seeds,
+    stored_environment,
+)
 from trajcode.archive.joining import Change, Joiner
+from trajcode.archive.last_rows import LAST, last_rows
 from trajcode.archive.reader import Reader
 from trajcode.atomic import atomic_output
-from trajcode.columns import Array, Steps
+from trajcode.columns import Array, Steps, concatenate
 from trajcode.errors import InputError
-from trajcode.formats.contents import Progress
+from trajcode.formats.contents import Members, Progress
 from trajcode.mdp.source import Model
 from trajcode.streams import steps_in_row
 
@@ -44,11 +53,14 @@ def merge(
     inputs = [*filter(None, (reader.catalog.storage.path for reader in readers)), *other_inputs]
     with atomic_output(Path(output), force, inputs) as scratch, scratch.open("wb") as file:
         joiner, ids = Joiner(file, readers, sum(map(len, readers)), progress), _EpisodeIds()
+        seeds: dict[int, int] = {}
         for number, reader in enumerate(readers, 1):
             if len(reader):
                 joiner.add_steps(reader, 0, len(reader), ids.renaming(reader, number))
-            joiner.add_members(reader, f"file {number}/")
+                seeds |= ids.renamed_keys(stored_environment(reader.members()).seeds)
+            joiner.copy_members(reader, f"file {number}/")
             reader.close()
+        joiner.add_members(_joint_members(list(filter(len, readers)), seeds))
         joiner.close()
         file.flush()
         if Reader(scratch).n_episodes != sum(reader.n_episodes for reader in readers):
@@ -59,22 +71,45 @@ def merge(
     return Path(output)
 
 
+def _joint_members(readers: list[Reader], seeds: dict[int, int]) -> Members:
+    """What the files tell of their episodes and environments, for the merged file as a whole."""
+    lasts = list(map(last_rows, readers))
+    members: dict[str, Array | bytes] = {}
+    for name in lasts[0] if lasts else ():
+        if all(name in last and last[name].shape[1:] == lasts[0][name].shape[1:] for last in lasts):
+            rows = concatenate([{name: last[name]} for last in lasts])[name]
+            if rows.dtype != object or all(last[name].dtype == object for last in lasts):
+                members[LAST + name] = rows
+    described = [descriptions(reader.members()) for reader in readers]
+    if described and all(described):
+        distinct = dict.fromkeys(text for texts in described for text in texts)
+        members |= {member_name(DESCRIPTION, k): text for k, text in enumerate(distinct, 1)}
+        members[SEEDS] = packed_seeds(seeds)
+    return members
+
+
 class _EpisodeIds:
     """The episode ids that the files so far have used."""
 
     def __init__(self) -> None:
         self._used: set[Any] = set()
+        self._latest: dict[Any, Any] = {}  # What the ids of the latest file have become.
+
+    def renamed_keys(self, by_id: dict[int, int]) -> dict[int, int]:
+        """Values by the ids of the latest file's episodes, under the ids that those now have."""
+        return {self._latest[i]: value for i, value in by_id.items() if i in self._latest}
 
     def renaming(self, reader: Reader, number: int) -> Change | None:
         """The change, if any, that keeps the ids of this file apart from those before it."""
         # Mixed streams without episode ids would go on into the next file's, unless they differ.
         roles, columns = reader.roles, reader.read(len(reader))
-        name = roles.get("episode") or roles.get("stream")
+        name, self._latest = roles.get("episode") or roles.get("stream"), {}
         if name not in columns or ("episode" not in roles and steps_in_row(columns, roles)):
             return None
         ids = {i for run in reader.blocks(columns=name) for i in _distinct(run[name])}
         if self._used.isdisjoint(ids):
             self._used |= ids
+            self._latest = dict(zip(ids, ids, strict=True))
             return None
         where = f"{reader.catalog.storage.name}: the ids in {name!r}"
         if all(isinstance(i, int | float) for i in ids | self._used):
@@ -84,6 +119,7 @@ class _EpisodeIds:
         else:
             raise InputError(f"{where} are taken, and are neither all numbers nor all text")
         self._used.update(renamed.values())
+        self._latest = renamed
 
         def change(steps: Steps) -> Steps:
             return steps | {name: _replaced(steps[name], renamed)}

@@ -154,7 +154,16 @@ class Reader:
         self, start: int = 0, stop: int | None = None, columns: ColumnNames = None
     ) -> Steps:
         """The steps of the episodes from `start` to `stop`, which count as in a slice."""
-        return self.read(*self.episode_steps(start, stop), columns)
+        rows = self.episode_rows(start, stop)
+        if isinstance(rows, range):
+            return self.read(rows.start, rows.stop, columns)
+        return self.take(rows, columns)
+
+    def episode_rows(self, start: int = 0, stop: int | None = None) -> range | Array:
+        """The steps that `episodes` gives: a range, or an array where the rows mix streams."""
+        if self._streams is not None and self._streams.has_a_step_a_row:
+            return self._streams.steps_of(range(*_span(start, stop, self.n_episodes)))
+        return range(*self.episode_steps(start, stop))
 
     def episode_steps(self, start: int = 0, stop: int | None = None) -> tuple[int, int]:
         """The range of steps that a range of episodes takes."""

@@ -35,6 +35,15 @@ class StreamEpisodes:
     def __len__(self) -> int:
         return len(self._spans)
 
+    @property
+    def has_a_step_a_row(self) -> bool:
+        return not self._axes
+
+    def steps_of(self, numbers: range) -> Array:
+        """The steps of one episode after another."""
+        spans = self._spans[numbers.start : numbers.stop].tolist()
+        return np.concatenate([self._order[:0], *(self._order[low:high] for low, high in spans)])
+
     def episode(self, number: int, take: Callable[[Array], Steps]) -> Steps:
         """An episode with one row a step. `take` gives the archive's rows of some numbers."""
         width = math.prod(self._axes)

@@ -126,6 +126,13 @@ class Writer:
         self._write_buffer()
         self._buffer = StepBuffer()
 
+    def name_streams(self, column: str) -> None:
+        """Write the steps so far, and say that rows mix the streams which this column names."""
+        self._require_open()
+        self._write_buffer()
+        self._roles = self._roles | {"stream": column}
+        self._encoder.name_roles(self._roles)
+
     def add_member(self, name: str, value: Array | bytes) -> None:
         """Store an array or bytes beside the steps, at once. `Reader.members` gives it back.
 

@@ -55,8 +55,10 @@ class _EpisodeWriter:
 
     def add(self, run: Transitions) -> None:
         before, after = map(self.observations.datasets, (run.observations, run.next_observations))
-        if before.keys() != after.keys() or any(before[p].shape != after[p].shape for p in before):
-            raise InputError("the states and the next states do not have the same parts and shapes")
+        if before.keys() != after.keys() or any(
+            _form(before[p]) != _form(after[p]) for p in before
+        ):
+            raise InputError("the states and the next states differ in parts, shapes or types")
         if self._reached and _differ(self._reached, take_rows(before, slice(1)))[0]:
             self.finish()
         ends = run.ends.copy()
@@ -123,6 +125,10 @@ class _EpisodeWriter:
     def _end(self) -> None:
         self._group.attrs["total_steps"] = len(self._group["rewards"])
         self._group = None
+
+
+def _form(column: Array) -> tuple[tuple[int, ...], bool]:
+    return column.shape, column.dtype.kind in "UTO"
 
 
 def _with_masks(infos: Steps) -> Steps:

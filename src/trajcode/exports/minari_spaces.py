@@ -1,11 +1,13 @@
 """The spaces of a Minari dataset: those that were recorded, or else ones that hold the values."""
 
+import contextlib
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from trajcode.columns import Array, Steps
+from trajcode.errors import InputError
 
 Space = dict[str, Any]
 _KNOWN_LEAVES = ("Discrete", "Box", "MultiDiscrete", "MultiBinary", "Text")
@@ -26,7 +28,8 @@ class _Values:
             self.ends = [max([1, *self.ends, *map(len, texts)])]
             self.letters.update(*texts)
             return
-        self.dtype = np.promote_types(self.dtype, column.dtype)
+        if self.dtype.kind not in "UTO":
+            self.dtype = np.promote_types(self.dtype, column.dtype)
         if column.dtype.kind in "iu" and not self.shape:
             found = [*self.ends, int(column.min()), int(column.max())]
             self.ends = [min(found), max(found)]
@@ -69,7 +72,8 @@ class SpaceBuilder:
         if self._recorded.get("type") == "Tuple" and "" in parts:
             parts = {f"/{place}": column for place, column in enumerate(parts[""].T)}
         found = {}
-        for suffix, column in parts.items():
+        for suffix, stored in parts.items():
+            column = _numbers_or_text(stored)
             keys, space, path = tuple(suffix.split("/")[1:]), self._recorded, ""
             self._seen.setdefault(keys, _Values(column.dtype, column.shape[1:])).add(column)
             for key in keys:
@@ -94,6 +98,16 @@ class SpaceBuilder:
         if recorded.get("type") == "Tuple":
             return {"type": "Tuple", "subspaces": list(parts.values())}
         return {"type": "Dict", "subspaces": parts}
+
+
+def _numbers_or_text(column: Array) -> Array:
+    """Minari has spaces of nothing else."""
+    if column.dtype.kind in "biufUTO":
+        return column
+    if column.dtype.kind == "S":
+        with contextlib.suppress(UnicodeError):
+            return np.strings.decode(column)
+    raise InputError(f"Minari's states and actions are numbers or text, and not {column.dtype}")
 
 
 def _subspace(space: Space, key: str) -> Space:

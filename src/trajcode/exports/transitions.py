@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trajcode.archive.last_rows import last_rows
 from trajcode.archive.reader import Reader
 from trajcode.columns import Array, Steps, holds_exactly, row_count
 from trajcode.episodes import as_flags
 from trajcode.errors import InputError
 from trajcode.formats.contents import Progress, with_progress
-from trajcode.formats.pools import whole_pool
 from trajcode.optional_columns import PREFIX
 from trajcode.roles import paired_parts, role_of_key, role_parts
 from trajcode.streams import has_streams
@@ -81,13 +81,8 @@ class TransitionSource:
 
     def _stored_last_rows(self) -> Steps:
         """The observations that a file such as Minari's had beyond its steps, one an episode."""
-        members, found = self._reader.members(), {}
-        for name in self._parts["state"]:
-            rows = whole_pool(members, f"last/{name}")
-            if not isinstance(rows, np.ndarray) or len(rows) != self._reader.n_episodes:
-                return {}
-            found[name] = rows
-        return found
+        found, names = last_rows(self._reader), self._parts["state"]
+        return {name: found[name] for name in names} if found.keys() >= set(names) else {}
 
     def _transitions(self, run: Steps, following: Steps, ends: Array, episode: int) -> Transitions:
         """`following` is the next run, if any, and `episode` the number of the first here."""
@@ -115,13 +110,25 @@ class TransitionSource:
             timeouts | unmarked,
             ends,
             run[self._roles["episode"]] if "episode" in parts else None,
-            {name: column for name, column in run.items() if name not in used},
+            _kept_apart({name: column for name, column in run.items() if name not in used}),
         )
 
 
 def info_name(name: str) -> str:
     """Both layouts keep a column with no role among the infos."""
     return "infos/" + name.removeprefix(PREFIX).removeprefix("infos/")
+
+
+def _kept_apart(others: Steps) -> Steps:
+    """Columns such as `env` and `info/env` would have one name among the infos, so `env` yields."""
+    taken: set[str] = set()
+    names = {}
+    for name in sorted(others, key=lambda name: not name.startswith(PREFIX)):
+        names[name] = name
+        while info_name(names[name]) in taken:
+            names[name] += "_"
+        taken.add(info_name(names[name]))
+    return {names[name]: column for name, column in others.items()}
 
 
 def _by_suffix(role: str, parts: Steps) -> Steps:

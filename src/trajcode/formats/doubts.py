@@ -11,6 +11,19 @@ from trajcode.roles import Roles
 
 #: In `Piece.doubts`, the key of a sentence that concerns no one column.
 WHOLE_FILE = HIDDEN
+_MOST_NAMED = 5
+
+
+def left_out(names: list[str]) -> dict[str, str]:
+    """The doubt about arrays that have a row a step in some episodes, and yet are no columns."""
+    if not names:
+        return {}
+    more = len(names) - _MOST_NAMED
+    listed = ", ".join(map(repr, names[:_MOST_NAMED])) + (f" and {more:,} more" * (more > 0))
+    return {
+        WHOLE_FILE: "Some episodes lack these or have them in another shape or type, so they are "
+        f"kept but are not among the steps: {listed}"
+    }
 
 
 class Doubts:

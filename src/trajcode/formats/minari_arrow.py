@@ -17,6 +17,7 @@ from trajcode.formats.arrow import pieces as arrow_pieces
 from trajcode.formats.arrow import plan as arrow_plan
 from trajcode.formats.arrow.arrays import deserialise, serialise, whole
 from trajcode.formats.contents import Member, Members, Piece
+from trajcode.formats.doubts import left_out
 from trajcode.formats.failures import reading
 from trajcode.formats.minari_fields import assembled, cast_to, common_schema, flattened
 from trajcode.formats.pools import Dispenser, Gatherer, PartReader, part_name
@@ -77,6 +78,7 @@ def read(paths: list[Path]) -> Iterator[Piece | Member]:
     nodes = arrow_plan.plan(common)
     for path in paths:
         arrow_plan.survey(nodes, _common_part(flattened(_load(path), opened), common))
+    doubts = _doubts(schemas, common, opened)
     yield Member(
         _SCHEMAS,
         b"".join(map(wire.sized, [common.serialize().to_pybytes(), *(s for s, _ in forms)])),
@@ -99,6 +101,7 @@ def read(paths: list[Path]) -> Iterator[Piece | Member]:
             EPISODE_START, start_marks(lengths, [run.is_first for run in batch])
         )
         piece.steps_after = left = left - sum(lengths)
+        piece.doubts |= doubts
         batch.clear()
         yield piece
     if not paths:
@@ -106,6 +109,12 @@ def read(paths: list[Path]) -> Iterator[Piece | Member]:
     yield from pools.flush()
     yield Member(_EPISODES, episodes)
     yield layout_member([settings, last_parts, *opened])
+
+
+def _doubts(schemas: list[pa.Schema], common: pa.Schema, opened: list[str]) -> dict[str, str]:
+    tables = (pa.Table.from_batches([], schema) for schema in schemas)
+    names = dict.fromkeys(name for table in tables for name in flattened(table, opened))
+    return left_out([name for name in names if name not in common.names])
 
 
 class _EpisodeRows(NamedTuple):

@@ -49,7 +49,7 @@ def format_of(path: Path, named: str | None = None) -> str:
     if path.is_dir():
         if named is not None:
             raise InputError(f"{path} is a folder, whose files are known by their suffixes")
-        return "zarr" if is_zarr(path) else "minari" if _is_minari(path) else "folder"
+        return "zarr" if is_zarr(path) else "minari" if is_minari(path) else "folder"
     if named is not None and f".{named}" not in SUFFIXES:
         known = ", ".join(dict.fromkeys(SUFFIXES.values()))
         raise InputError(f"{named!r} is not a format; the formats are {known}")
@@ -77,7 +77,7 @@ def is_zarr(folder: Path) -> bool:
     return any((folder / name).is_file() for name in _ZARR_ROOTS)
 
 
-def _is_minari(folder: Path) -> bool:
+def is_minari(folder: Path) -> bool:
     """Other tools write a metadata.json too, but not Minari's storage beside it."""
     for data in (folder / "data", folder):
         if (metadata := data / "metadata.json").is_file() and not metadata.is_symlink():

@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from trajcode.columns import BLOCK_BYTES, Array, ColumnSpec, Steps, fits_exactly, row_count
+from trajcode.columns import BLOCK_BYTES, Array, ColumnSpec, Steps, as_text, fits_exactly, row_count
 from trajcode.errors import InputError
 from trajcode.formats import npy
 
@@ -60,7 +60,7 @@ class Spool:
             if run.dtype == dtype:
                 yield run
             elif dtype.kind == "O":
-                yield run.astype("T").astype(object)
+                yield as_text(run).astype(object)
             elif fits_exactly(run, dtype):
                 yield run.astype(dtype)
             else:

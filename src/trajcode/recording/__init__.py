@@ -56,8 +56,11 @@ def record(
     continued = path.is_file() and path.stat().st_size > 0
     file = Continuation.of(path, source) if continued else Continuation()
     columns = StepColumns(states, actions, InfoColumns(keys, file.columns), vector)
-    # Episodes are stored in runs, so the column `env` must not be taken to mark interleaved rows.
-    options["roles"] = {"stream": "", **checked_roles(options.get("roles"))}
+    # While each episode is one run of rows, the column `env` need not be followed to find it.
+    options["roles"] = {
+        "stream": "env" if vector and file.mixed else "",
+        **checked_roles(options.get("roles")),
+    }
     tape = Tape(Writer(path, source, **options), columns, environment, file, seconds)
     return VectorRecorder(env, tape) if vector else Recorder(env, tape)
 

@@ -13,6 +13,7 @@ from trajcode.archive.environment import (
 from trajcode.archive.reader import Reader
 from trajcode.columns import ColumnSpec
 from trajcode.mdp.source import Model
+from trajcode.streams import has_streams
 
 _MOST_REMEMBERED = 64
 
@@ -23,6 +24,7 @@ class Continuation:
     columns: list[ColumnSpec] = field(default_factory=list)
     member_counts: dict[str, int] = field(default_factory=lambda: {DESCRIPTION: 0, SEEDS: 0})
     description: bytes = b""  # The last that was stored.
+    mixed: bool = False  # Whether some episode lies in several runs of rows.
 
     @classmethod
     def of(cls, path: Path, source: Model | None) -> "Continuation":
@@ -30,7 +32,7 @@ class Continuation:
             return known
         reader = Reader(path, source)
         members = reader.members()
-        found = cls(member_counts=member_counts(members))
+        found = cls(member_counts=member_counts(members), mixed=has_streams(reader.roles))
         if count := found.member_counts[DESCRIPTION]:
             found.description = bytes(members.get(member_name(DESCRIPTION, count), b""))
         ids = [-1, *stored_environment(members).seeds]

@@ -10,7 +10,7 @@ from typing import Any
 
 from trajcode.archive.environment import DESCRIPTION, SEEDS, Environment, member_name, packed_seeds
 from trajcode.archive.writer import Writer
-from trajcode.columns import ColumnSpec, Steps
+from trajcode.columns import Array, ColumnSpec, Steps
 from trajcode.errors import InputError
 from trajcode.optional_columns import PREFIX
 from trajcode.recording.continuation import Continuation
@@ -41,6 +41,8 @@ class Tape:
         self.known_forms: set[tuple[Any, ...]] = set()
         self._every_form: set[tuple[Any, ...]] = set()  # Unlike those, never cleared.
         self._lists: list[list[Any]] = []
+        self._latest: dict[int, int] = {}  # Each environment's latest episode in the file.
+        self._latest_env = -1
         self._closed = threading.Event()
         self._failure: Exception | None = None
 
@@ -140,11 +142,21 @@ class Tape:
             return
         width, before = self.columns.width, self._writer.n_steps
         columns = self._columns(entries, count, self._every_form)
+        if "env" in columns:
+            self._follow(int(columns["env"][0]), columns["episode"])
         try:
             self._writer.append(columns)
             self._file.columns = [ColumnSpec.of(*item) for item in columns.items()]
         finally:  # After Ctrl-C, the steps that the writer took must not come again.
             del entries[: max(self._writer.n_steps - before, 0) * width]
+
+    def _follow(self, env: int, episodes: Array) -> None:
+        """Once an episode goes on after another's steps, readers must follow each environment."""
+        resumed = env != self._latest_env and self._latest.get(env) == episodes[0]
+        if resumed and not self._file.mixed:
+            self._writer.name_streams("env")
+            self._file.mixed = True
+        self._latest[env], self._latest_env = int(episodes[-1]), env
 
     def _append_singly(self, entries: list[Any], count: int) -> None:
         """One value, such as an integer too large for its column, must not cost the other steps."""

@@ -14,7 +14,8 @@ from trajcode.formats.doubts import Doubts
 from trajcode.formats.registry import format_of, load_format, step_view, table_steps
 from trajcode.mdp.logs import Log
 from trajcode.mdp.source import Source
-from trajcode.roles import NamedRoles, Roles
+from trajcode.roles import STREAM_ROLES, NamedRoles, Roles, checked_roles, role_of_key
+from trajcode.streams import has_streams
 
 _LOG = logging.getLogger("trajcode")
 # Each thread would hold a piece of its own.
@@ -28,12 +29,24 @@ def read_log(steps: Any, roles: NamedRoles | None = None, source: Source | None 
     if not isinstance(steps, str | os.PathLike):
         return Log.of([table_steps(steps)], roles, one_state)
     path = Path(steps)
-    pieces = _archive_pieces(path, source) if path.suffix.lower() == ".trj" else _file_pieces(path)
-    return Log.of(_in_slices(pieces), roles, one_state)
+    if path.suffix.lower() != ".trj":
+        return Log.of(_in_slices(_file_pieces(path)), roles, one_state)
+    reader = Reader(path, source, _THREADS)
+    return Log.of(_in_slices(_archive_pieces(reader)), _roles_of(reader, roles), one_state)
 
 
-def _archive_pieces(path: Path, source: Source | None) -> Iterator[Steps]:
-    with Reader(path, source, _THREADS) as reader:
+def _roles_of(reader: Reader, named: NamedRoles | None) -> Roles:
+    """The roles that the archive was written with, but for those that the user names anew."""
+    given = checked_roles(named)
+    shown = {key: key if name.startswith(HIDDEN) else name for key, name in reader.roles.items()}
+    replaced = {role_of_key(k) for k, name in shown.items() if k in given or name in given.values()}
+    if has_streams(given):
+        replaced.update(STREAM_ROLES)
+    return {key: name for key, name in shown.items() if role_of_key(key) not in replaced} | given
+
+
+def _archive_pieces(reader: Reader) -> Iterator[Steps]:
+    with reader:
         reader.catalog.require_closed()
         if len(reader) == 0:
             yield reader.read()

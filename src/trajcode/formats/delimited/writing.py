@@ -54,6 +54,8 @@ def _writable(name: str, column: Array) -> Array:
         column, kind = column.astype(str), "U"
     if kind in "OT" and all(isinstance(value, str) for value in column.ravel().tolist()):
         kind = "U"
+    elif kind == "O" and any(value is None for value in column.flat):
+        raise InputError(f"CSV cannot hold the missing values of column {name!r}; Parquet can")
     numbers = kind in "biuf" and column.itemsize <= 8 and all(column.shape[1:])
     if column.ndim > (2 if numbers else 1 if kind == "U" else 0):
         raise InputError(

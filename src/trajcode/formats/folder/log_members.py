@@ -11,7 +11,8 @@ from trajcode.container.schema import pack_schema, schema_of, unpack_schema
 from trajcode.formats.contents import Member, Members
 from trajcode.formats.pools import Dispenser, Gatherer, memory_of
 
-_POOLED = " (all files)"
+#: Ends the name of a member that gathers those of all the logs.
+POOLED = " (all files)"
 _LARGEST_POOLED = 1 << 20
 
 
@@ -32,7 +33,7 @@ def store(
     else:
         schema = pack_schema(schema_of({"": np.empty(0, value.dtype)}, {}))
         described.append([name, schema.hex(), value.shape])
-    yield from pools.add(name + _POOLED, value)
+    yield from pools.add(name + POOLED, value)
 
 
 class OwnMembers(Mapping[str, Array | bytes]):
@@ -61,9 +62,9 @@ def all_members(members: Members, log: int, pools: Dispenser, described: list[An
     pooled: dict[str, Array | bytes] = {}
     for name, schema, size in described:
         if schema is None:
-            pooled[name] = b"".join(pools.data(name + _POOLED, size))
+            pooled[name] = b"".join(pools.data(name + POOLED, size))
             continue
         dtype, shape = unpack_schema(bytes.fromhex(schema))[0].spec.dtype, tuple(size)
-        rows = list(pools.rows(name + _POOLED, dtype, shape)) or [np.empty(0, dtype)]
+        rows = list(pools.rows(name + POOLED, dtype, shape)) or [np.empty(0, dtype)]
         pooled[name] = np.concatenate(rows, dtype=dtype).reshape(shape)
     return ChainMap(pooled, cast(Any, OwnMembers(members, log)))

@@ -13,7 +13,7 @@ from trajcode.formats.contents import Member, Piece
 from trajcode.formats.failures import reading
 from trajcode.formats.folder.listing import FILE, FOLDER, Listed, list_folder
 from trajcode.formats.pools import memory_of
-from trajcode.formats.registry import TEXT_FORMATS, is_zarr, load_format, suffix_format
+from trajcode.formats.registry import TEXT_FORMATS, is_minari, is_zarr, load_format, suffix_format
 from trajcode.formats.text_files import TextFormat, TextShape, inner_suffix, text_parts
 from trajcode.roles import STEP_ROLES, find_roles
 
@@ -97,9 +97,12 @@ class _Surveyor:
 
     def sort(self, listed: list[Listed]) -> Iterator[Listed]:
         """Fill the tables. Yields the entries, but for those within a Zarr store that was read."""
-        store = None
+        store = dataset = None
         for entry in listed:
             if store and entry.name.startswith(store):
+                continue
+            if dataset and entry.name.startswith(dataset):
+                yield entry
                 continue
             path = self._root / entry.name
             file_format = suffix_format(path) if entry.kind == FILE and entry.size else None
@@ -109,6 +112,12 @@ class _Surveyor:
                 # As it cannot be carried as one file, it is never a small table.
                 whole = entry._replace(size=max(_store_size(path), _SMALL_TABLE_BYTES))
                 store = entry.name + "/" if self._try("zarr", whole) else None
+            elif entry.kind == FOLDER and _has_episode_tables(path):
+                dataset = entry.name + "/"
+                _LOG.warning(
+                    f"{path} is a Minari dataset of Arrow or Parquet tables. It is kept byte for "
+                    "byte, and gives steps only if it is encoded alone."
+                )
             yield entry
 
     def _try(self, file_format: str, entry: Listed) -> bool:
@@ -163,6 +172,13 @@ class _Surveyor:
             log = FolderLog(file_format, [entry], contents=contents or None)
             self.tables.setdefault(columns, []).append(log)
         return bool(columns and rows)
+
+
+def _has_episode_tables(folder: Path) -> bool:
+    """The last row of such a table is no step, which only Minari's own format knows."""
+    return is_minari(folder) and not any(
+        (data / "main_data.hdf5").is_file() for data in (folder, folder / "data")
+    )
 
 
 def _flat(names: Iterable[str]) -> _Columns:

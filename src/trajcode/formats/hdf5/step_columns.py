@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trajcode.columns import Array
+from trajcode.columns import MAX_BLOCK_BYTES, Array
 from trajcode.formats.hdf5.datasets import OpenDataset, runs_of
 from trajcode.formats.hdf5.datatypes import datatype
 from trajcode.formats.hdf5.groups import EpisodeGroup
@@ -14,6 +14,7 @@ from trajcode.formats.hdf5.tree import Node, Shape
 from trajcode.formats.shared_types import shared_dtype
 
 _JPEG_START = b"\xff\xd8\xff"
+_SHORTEST_JPEG = 100
 _BYTES = np.dtype(object)
 
 
@@ -74,8 +75,8 @@ def _are_byte_strings(file: Any, nodes: Iterable[Node]) -> bool:
         elif held.items != np.uint8 or held.items is None or axes:
             return False
     return bool(tables) and all(
-        OpenDataset(file, node).read(min(node.rows, 1)).tobytes().startswith(_JPEG_START)
-        and _row_shape(node)[0] > 100  # No JPEG file is shorter.
+        _SHORTEST_JPEG < _row_shape(node)[0] <= MAX_BLOCK_BYTES
+        and OpenDataset(file, node).read(min(node.rows, 1)).tobytes().startswith(_JPEG_START)
         for node in tables
     )
 

@@ -9,6 +9,7 @@ import numpy as np
 from trajcode.columns import Array, Categorical, Column, Columns, Steps, row_count
 from trajcode.episodes import as_flags
 from trajcode.formats.contents import Member, Piece
+from trajcode.formats.doubts import left_out
 from trajcode.formats.hdf5.datasets import OpenDataset, run_length
 from trajcode.formats.hdf5.datatypes import datatype
 from trajcode.formats.hdf5.groups import ANY, SUFFIXED
@@ -146,7 +147,13 @@ class StepReader:
                     f"{len(episodes):,} episodes, first in {first!r}. There it is filled in, and "
                     f"marked by the column {MISSING + name!r}"
                 )
-        return doubts
+        rare = dict.fromkeys(
+            name
+            for episode in (() if self._found.flat else episodes)
+            for name, node in episode.datasets.items()
+            if node.shape and node.rows > 1 and node.rows - episode.steps in (0, 1)
+        )
+        return left_out([n for n in rare if n not in self._columns and n not in doubts]) | doubts
 
     def _doubts_of_flags(self, columns: Columns) -> dict[str, str]:
         """Groups that are taken for episodes may have been meant to hold several."""

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from trajcode.columns import BLOCK_BYTES, HIDDEN, Array, Steps, rows_within_block
+from trajcode.columns import BLOCK_BYTES, HIDDEN, Array, Steps, as_text, rows_within_block
 from trajcode.errors import InputError, expect
 from trajcode.formats.contents import Member, Members, Piece
 from trajcode.formats.failures import reading, rebuilding
@@ -195,6 +195,8 @@ def write(path: Path, chunks: Iterable[Steps], threads: int) -> None:
         group = zarr.open_group(root, mode="w-")
         for name, spec in spool.specs.items():
             check_name(name, InputError)
+            if inner := next((n for n in spool.specs if n.startswith(f"{name}/")), None):
+                raise InputError(f"Zarr cannot hold both the column {name!r} and {inner!r} in it")
             dtype = np.dtype("T") if spec.dtype.kind in "OU" else spec.dtype
             rows = min(_CHUNK_BYTES // max(spec.row_bytes, 1), spool.rows)
             shape = (spool.rows, *spec.shape)
@@ -204,5 +206,5 @@ def write(path: Path, chunks: Iterable[Steps], threads: int) -> None:
             for run in spool.column(name):
                 if run.dtype == object and not all(isinstance(cell, str) for cell in run.flat):
                     raise InputError(f"Zarr cannot hold column {name!r}, which is not all text")
-                filler.add(run.astype(dtype, copy=False))
+                filler.add(as_text(run) if dtype.kind == "T" else run)
             filler.finish()
