@@ -23,6 +23,8 @@ def exact_array(name: str, column: Any) -> NDArray[Any]:
     array = _rectangular(name, column)
     if array.dtype.hasobject or (leaves[:1] and leaves[0] is column):
         return array
+    if types == {int} and array.dtype.kind == "f" and min(leaves) >= 0:
+        return _rectangular(name, column, np.uint64)  # As seeds and hashes need.
     if len(types) == 1 and (types <= {float, bool} or array.dtype.kind in "iu"):
         return array
     groups = defaultdict(list)

@@ -67,6 +67,21 @@ def test_last_observations_pass_through_folders_cuts_and_merges(run, caplog):
     assert np.load("d.npz")["next_observations"].tolist() == [21, 22, 1, 2]
 
 
+def test_a_folder_of_vector_logs_is_exported(run):
+    Path("logs").mkdir()
+    for k in range(2):
+        ids, done = np.arange(8) % 2, np.arange(8) > 5
+        np.savez(f"logs/{k}.npz", env=ids, obs=np.arange(8), action=ids, reward=ids, done=done)
+    run("encode", "logs")
+    run("decode", "logs.trj", "--as", "d4rl", "-o", "d.npz")
+    assert np.load("d.npz")["observations"].tolist() == [0, 2, 4, 6, 1, 3, 5, 7] * 2
+
+
+def test_a_list_of_seeds_keeps_whole_numbers():
+    seeds = tc.decode(tc.encode({"seed": [2**64 - 1, 1]}))["seed"]
+    assert (seeds.dtype, seeds.tolist()) == (np.uint64, [2**64 - 1, 1])
+
+
 def test_a_users_seeds_and_bytes_do_not_hinder_an_export(run):
     steps = {"obs": [b"a", b"b"], "action": [0, 1], "reward": [0, 1], "next_obs": [b"b", b"c"]}
     np.savez("a.npz", **steps, seeds=np.arange(5), environment="Maze")

@@ -109,7 +109,7 @@ class TransitionSource:
             terminals,
             timeouts | unmarked,
             ends,
-            run[self._roles["episode"]] if "episode" in parts else None,
+            run.get(self._roles.get("episode", "")),  # A folder's own ids are hidden.
             _kept_apart({name: column for name, column in run.items() if name not in used}),
         )
 
