@@ -37,11 +37,13 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            compiled = super().load_overload(signature, context)
         except Exception:  # A damaged file raises nearly any class.
             with contextlib.suppress(OSError):
                 self.flush()
             return None
+        # Two processes that save at once can leave one's index pointing at the other's code.
+        return compiled if compiled and compiled.signature.args == tuple(signature) else None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with contextlib.suppress(Exception):
@@ -105,7 +107,9 @@ def rarely(_: Any, condition: Any) -> Any:
     """The condition, with a hint that the code behind it deserves no registers."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return _call(builder, "llvm.expect.i1", cgutils.bool_t, arguments[0], cgutils.false_bit)
+        return call_intrinsic(
+            builder, "llvm.expect.i1", cgutils.bool_t, arguments[0], cgutils.false_bit
+        )
 
     return numba.boolean(numba.boolean), generate
 
@@ -118,12 +122,12 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         data = context.make_array(array)(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
         hints = [cgutils.int32_t(hint) for hint in (0, 3, 1)]  # To read; keep it near; it is data.
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *hints)
+        call_intrinsic(builder, "llvm.prefetch.p0", ir.VoidType(), address, *hints)
 
     return numba.void(array, numba.uint64), generate
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def call_intrinsic(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     shape = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
 

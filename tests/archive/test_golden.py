@@ -9,6 +9,7 @@ import second_decoder
 from assertions import assert_same_steps
 from conftest import CODERS
 from golden import rare_branches
+from golden.constants import constants
 from golden.digests import digest, file_digest, reading_digest, storage_digest
 from golden.make import MODEL, ROOT
 
@@ -86,6 +87,10 @@ def test_every_codec_and_format_has_a_golden_file():
     groups = map(_first_group, FOLDER.glob("learned*.trj"))
     sections = [s for group in groups for s in _sections(group.payload, len(group.columns))]
     assert {Cursor(section).varint() % 7 for section in sections} == set(Form)
+
+
+def test_no_constant_of_the_format_has_changed():
+    assert constants() == DIGESTS["v2"]["constants"]
 
 
 def test_new_entries_of_a_shared_dictionary_are_numbered_in_order():

@@ -20,6 +20,7 @@ from golden import (
     train_inputs,
     vectors_inputs,
 )
+from golden.constants import constants
 from golden.digests import digest, file_digest, reading_digest, storage_digest
 
 import trajcode as tc
@@ -210,6 +211,7 @@ def main():
                 )
                 digests["files"][path.name] = file_digest(path)
                 digests["storage"][path.name] = storage_digest(path)
+    digests["constants"] = constants() | digests.get("constants", {})
     listing.write_text(json.dumps(digests, indent=1) + "\n")
 
 

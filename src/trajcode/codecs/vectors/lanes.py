@@ -14,6 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from trajcode.jit import call_intrinsic
+
 LANES = 32
 #: For annotations only.
 Lanes = Any
@@ -58,11 +60,6 @@ def _as(lanes: _LanesType, context: Any, builder: Any, given: Any, value: Any) -
     if isinstance(given, _LanesType):
         return value if given == lanes else builder.sitofp(value, lanes.vector)
     return _splat(builder, context.cast(builder, value, given, lanes.scalar))
-
-
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    shape = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
 
 
 def _define(function: Any, on_integers: str, on_reals: str = "") -> None:
@@ -112,7 +109,7 @@ def _unary(given: _LanesType, result: Any, emit: Callable[[Any, Any], Any]) -> A
 
 
 def _bit_length(builder: Any, value: Any) -> Any:
-    zeros = _call(builder, f"llvm.ctlz.v{LANES}i64", value.type, value, cgutils.false_bit)
+    zeros = call_intrinsic(builder, f"llvm.ctlz.v{LANES}i64", value.type, value, cgutils.false_bit)
     return builder.sub(_splat(builder, _I64(64)), zeros)
 
 
@@ -138,11 +135,15 @@ bits_of_single = _unary(_REALS, _INTEGERS, _narrow)
 single_of_bits = _unary(_INTEGERS, _REALS, _widen)
 #: Rounds towards zero. The caller keeps the values in range.
 truncate = _unary(_REALS, _INTEGERS, lambda b, x: b.fptosi(x, _INTEGERS.vector))
-square_root = _unary(_REALS, _REALS, lambda b, x: _call(b, f"llvm.sqrt.v{LANES}f64", x.type, x))
-absolute = _unary(_REALS, _REALS, lambda b, x: _call(b, f"llvm.fabs.v{LANES}f64", x.type, x))
+square_root = _unary(
+    _REALS, _REALS, lambda b, x: call_intrinsic(b, f"llvm.sqrt.v{LANES}f64", x.type, x)
+)
+absolute = _unary(
+    _REALS, _REALS, lambda b, x: call_intrinsic(b, f"llvm.fabs.v{LANES}f64", x.type, x)
+)
 bit_length = _unary(_INTEGERS, _INTEGERS, _bit_length)
 bit_count = _unary(
-    _INTEGERS, _INTEGERS, lambda b, x: _call(b, f"llvm.ctpop.v{LANES}i64", x.type, x)
+    _INTEGERS, _INTEGERS, lambda b, x: call_intrinsic(b, f"llvm.ctpop.v{LANES}i64", x.type, x)
 )
 any_lane = _unary(_FLAGS, types.boolean, _any)
 
@@ -214,7 +215,7 @@ def prefetch_lanes(_: Any, array: Any, offsets: Any) -> Any:
         hints = [_I32(hint) for hint in (0, 3, 1)]  # To read; keep it near; it is data.
         for lane in range(LANES):
             address = builder.extract_element(addresses, _I32(lane))
-            _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *hints)
+            call_intrinsic(builder, "llvm.prefetch.p0", ir.VoidType(), address, *hints)
 
     return types.void(array, offsets), generate
 
@@ -222,7 +223,7 @@ def prefetch_lanes(_: Any, array: Any, offsets: Any) -> Any:
 def _gather(element: Any) -> Any:
     def typer(_: Any, array: Any, offsets: Any) -> Any:
         def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-            items = _call(
+            items = call_intrinsic(
                 builder,
                 f"llvm.masked.gather.v{LANES}{element}.v{LANES}p0",
                 _vector(element),
@@ -241,7 +242,7 @@ def _gather(element: Any) -> Any:
 def _scatter(element: Any) -> Any:
     def typer(_: Any, array: Any, offsets: Any, lanes: Any, wanted: Any) -> Any:
         def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-            _call(
+            call_intrinsic(
                 builder,
                 f"llvm.masked.scatter.v{LANES}{element}.v{LANES}p0",
                 ir.VoidType(),
