@@ -15,6 +15,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import zstandard
+from sources import best_time
 
 import trajcode as tc
 from trajcode.columns import Steps, row_count
@@ -30,9 +31,9 @@ SECONDS, MOST_BATCHES = 1.5, 100
 
 
 def rate(runs: Callable[[], Iterable[Steps]]) -> str:
-    began = time.perf_counter()
-    steps = sum(map(row_count, runs()))
-    return f"{float(f'{steps / (time.perf_counter() - began):.2g}'):,.0f}"
+    """The better of two runs, since memory that the process has never touched can be very slow."""
+    timed = (best_time(lambda: sum(map(row_count, runs())), 1) for _ in range(2))
+    return f"{float(f'{max(steps / seconds for seconds, steps in timed):.2g}'):,.0f}"
 
 
 def milliseconds(job: Callable[[], object]) -> str:

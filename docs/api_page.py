@@ -21,7 +21,8 @@ TOPICS = {
 }
 #: Methods that only the package itself calls. What the reference lists must keep working.
 INTERNAL = {
-    "admit", "allow_new_columns", "continuation", "decode_path", "encode_path", "first_reached",
+    "admit", "allow_new_columns", "name_streams", "continuation", "decode_path", "encode_path",
+    "first_reached",
     "graph", "is_open", "member_names", "of_outcomes", "pair", "pair_offsets", "piece_rows",
     "pieces", "reachable", "require_model", "sampling_table",
 }  # fmt: skip

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import trajcode as tc
 from trajcode.archive import folders
 from trajcode.formats.delimited import reading
-from trajcode.formats.folder import log_members, segments, survey
+from trajcode.formats.folder import log_members, segments, sorting
 from trajcode.formats.step_arrays import layout_member
 
 RNG = np.random.default_rng(0)
@@ -128,7 +128,7 @@ def test_blocks_may_end_anywhere(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("room", [0, 1 << 20])
 def test_binary_files_whose_types_differ(tmp_path, monkeypatch, room):
-    monkeypatch.setattr(survey, "_KEPT_BYTES", room)
+    monkeypatch.setattr(sorting, "_KEPT_BYTES", room)
     monkeypatch.setattr(log_members, "_LARGEST_POOLED", room)
     rewards = [np.ones(3, "f4"), np.array([2**60 + 1, 0]), np.array([0.5]), np.ones(2, "i1")]
     files = {

@@ -55,7 +55,7 @@ NAMES = {
     "codecs.learned.sections": "_MAX_GIVEN",
     "codecs.learned.strings": "_TEXT _BYTES _MISSING _SEPARATOR _MODELLED_TEXT",
     "codecs.learned.text_model": "_MAX_TABLE_BITS _ORDERS",
-    "codecs.packed.cells": "_TEXT _BYTES _NONE",
+    "codecs.packed.fixed_items": "_TEXT _BYTES _NONE",
     "codecs.packed.pages": "_ROWS _PLANES _PLANE_DIFFERENCES",
     "codecs.streams.payload": "CODEC_ID MAX_STEPS _MAX_AXES",
     "codecs.vectors.constants": None,

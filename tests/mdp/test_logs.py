@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from trajcode.columns import concatenate, take_rows
 from trajcode.mdp.labels import role_columns
 from trajcode.mdp.logs import Log
-from trajcode.mdp.numbering import number_pairs
+from trajcode.mdp.pair_numbers import number_pairs
 
 
 @given(st.lists(st.integers(0, 60), max_size=4))

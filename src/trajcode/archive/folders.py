@@ -20,7 +20,7 @@ from trajcode.errors import expect
 from trajcode.formats.contents import Members, Progress, with_progress
 from trajcode.formats.failures import rebuilding
 from trajcode.formats.folder.listing import FILE, FOLDER, LINK, Listed, NewFolder
-from trajcode.formats.folder.survey import survey_folder
+from trajcode.formats.folder.sorting import survey_folder
 from trajcode.formats.folder.tables import FILES, read_table, restore_table
 from trajcode.formats.step_arrays import layout_member, stored_layout
 from trajcode.formats.text_files import ByteQueue

@@ -21,7 +21,7 @@ def command(
     from trajcode.atomic import refuse_output
     from trajcode.mdp.estimation import likeliest_source
     from trajcode.model_files.files import save_model
-    from trajcode.studies.fitting import judge_fit
+    from trajcode.studies.fit_report import judge_fit
     from trajcode.studies.log_input import read_log
 
     if output and file.exists():

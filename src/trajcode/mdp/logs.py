@@ -24,7 +24,7 @@ from trajcode.stream_finding import StreamFinder
 from trajcode.streams import has_streams
 
 if TYPE_CHECKING:
-    from trajcode.mdp.numbering import Pairs
+    from trajcode.mdp.pair_numbers import Pairs
 
 _VALUE_ROLES = ("state", "action", "reward", "next_state")
 
@@ -107,7 +107,7 @@ def cut_short(steps: Steps, following: Array) -> Array:
 
 
 def _number_pairs(left: Array, right: Array) -> "Pairs":
-    from trajcode.mdp.numbering import number_pairs  # It loads numba.
+    from trajcode.mdp.pair_numbers import number_pairs  # It loads numba.
 
     return number_pairs(left, right)
 

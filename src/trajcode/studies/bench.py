@@ -67,14 +67,15 @@ class Result:
 def best_time(job: Callable[[], Outcome], runs: int | None = None) -> tuple[float, Outcome]:
     """The shortest of several runs, in seconds, and the result.
 
-    By default there are up to nine, and no more once they have taken half a second.
+    By default there are up to nine. They stop after half a second if there have been three, and
+    after two seconds in any case.
     """
     times: list[float] = []
     while True:
         start = time.perf_counter()
         outcome = job()
         times.append(time.perf_counter() - start)
-        if len(times) == (runs or 9) or (runs is None and sum(times) > 0.5):
+        if len(times) == (runs or 9) or (not runs and sum(times) > (0.5 if len(times) > 2 else 2)):
             return min(times), outcome
         del outcome  # Keeping it would give the next run fresh memory to fault in.
 

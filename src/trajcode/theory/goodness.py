@@ -12,7 +12,7 @@ from trajcode.columns import Array
 from trajcode.roles import TRAJECTORY_ROLES
 from trajcode.theory.choices import Choice, choices
 from trajcode.theory.deviance import cell_deviance, tail_chance
-from trajcode.theory.memory import Past, Recall
+from trajcode.theory.memory_search import Past, Recall
 from trajcode.theory.pricing import PricedLog
 
 #: A log fits unless its p-value is below this.

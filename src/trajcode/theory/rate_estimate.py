@@ -13,9 +13,9 @@ from trajcode.columns import Array, Steps, take_rows
 from trajcode.errors import InputError
 from trajcode.mdp.estimation import number_labels
 from trajcode.mdp.logs import Log, cut_short
-from trajcode.mdp.numbering import number_pairs
+from trajcode.mdp.pair_numbers import number_pairs
 from trajcode.roles import TRAJECTORY_ROLES
-from trajcode.theory.memory import Cue, Past, learning_gain
+from trajcode.theory.memory_search import Cue, Past, learning_gain
 from trajcode.theory.unseen import cell_costs
 
 # The past is heeded if it saves this many nats, which chance does less than once in 1,000 logs.

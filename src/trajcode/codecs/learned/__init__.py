@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from trajcode.codecs.checksum import cell_hashes
-from trajcode.codecs.learned.sampling import estimate_bytes, sample_rows
+from trajcode.codecs.learned.size_estimate import estimate_bytes, sample_rows
 from trajcode.codecs.opened import AS_NUMBERS
 from trajcode.codecs.seam import Offer, Request, Rows, Stored
 from trajcode.columns import Categorical, Column, Columns, ColumnSpec, Steps

@@ -5,7 +5,7 @@ docs/format-packed.md specifies it.
 
 from collections.abc import Sequence
 
-from trajcode.codecs.packed.cells import PackedColumn, open_column, pack_column
+from trajcode.codecs.packed.fixed_items import PackedColumn, open_column, pack_column
 from trajcode.codecs.seam import Offer, Request, Rows, Stored
 from trajcode.columns import Columns, Steps
 from trajcode.container.schema import Schema

@@ -21,7 +21,7 @@ from trajcode.memo import remembered
 from trajcode.roles import STEP_ROLES
 
 if TYPE_CHECKING:
-    from trajcode.codecs.walk.memory import StepSample
+    from trajcode.codecs.walk.memory_check import StepSample
     from trajcode.codecs.walk.tableless import NumberedSteps
 
 # Below this the learned codec is quick enough, and is smaller than a walk with no given model.
@@ -199,7 +199,7 @@ class _WalkChooser:
 
     @cached_property
     def _sample(self) -> "StepSample":
-        from trajcode.codecs.walk.memory import StepSample
+        from trajcode.codecs.walk.memory_check import StepSample
 
         return StepSample(self._request, self._numbered.columns)
 

@@ -14,7 +14,7 @@ from trajcode.formats.contents import Member, Members, Piece
 from trajcode.formats.failures import rebuilding
 from trajcode.formats.folder.log_members import OwnMembers
 from trajcode.formats.folder.segments import segments_of
-from trajcode.formats.folder.survey import survey_folder
+from trajcode.formats.folder.sorting import survey_folder
 from trajcode.formats.folder.tables import read_table
 from trajcode.formats.registry import TEXT_FORMATS, step_view
 

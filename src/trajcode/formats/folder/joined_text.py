@@ -12,7 +12,7 @@ import numpy as np
 from trajcode.errors import InputError, expect
 from trajcode.formats.contents import Member, Piece
 from trajcode.formats.folder.segments import Segment
-from trajcode.formats.folder.survey import FolderLog
+from trajcode.formats.folder.sorting import FolderLog
 from trajcode.formats.registry import load_format
 from trajcode.formats.text_files import ByteQueue, TextFormat, text_parts, write_text
 

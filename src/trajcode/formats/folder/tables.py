@@ -16,7 +16,7 @@ from trajcode.formats.folder.boundaries import FileBoundaries
 from trajcode.formats.folder.joined_text import JoinedText, split_text
 from trajcode.formats.folder.listing import NewFolder
 from trajcode.formats.folder.segments import Segment, joined, segments_of
-from trajcode.formats.folder.survey import FolderLog, names_of
+from trajcode.formats.folder.sorting import FolderLog, names_of
 from trajcode.formats.pools import Dispenser, Gatherer
 from trajcode.formats.registry import TEXT_FORMATS, load_format
 from trajcode.formats.step_arrays import layout_member, spans, stored_layout

@@ -6,7 +6,7 @@ from typing import Any
 
 from trajcode.columns import HIDDEN, Array
 from trajcode.formats.hdf5 import tree as hdf5_tree
-from trajcode.formats.hdf5.groups import (
+from trajcode.formats.hdf5.episode_datasets import (
     ANY,
     SUFFIXED,
     EpisodeGroup,

@@ -10,12 +10,12 @@ import numpy as np
 from trajcode.columns import Array
 from trajcode.formats.contents import Member, Piece
 from trajcode.formats.failures import reading
+from trajcode.formats.hdf5.column_choice import plan_columns
 from trajcode.formats.hdf5.datasets import runs_of
 from trajcode.formats.hdf5.datatypes import datatype, h5py
 from trajcode.formats.hdf5.layout import NODES, USER_BLOCK, FileLayout
 from trajcode.formats.hdf5.recognition import recognise
 from trajcode.formats.hdf5.scan import Attributes, scan
-from trajcode.formats.hdf5.step_columns import plan_columns
 from trajcode.formats.hdf5.step_reading import StepReader
 from trajcode.formats.hdf5.tree import Node
 from trajcode.formats.pools import Gatherer

@@ -9,7 +9,14 @@ import numpy as np
 
 from trajcode.columns import Array
 from trajcode.formats.hdf5.datasets import runs_of
-from trajcode.formats.hdf5.groups import ANY, NUMBERED, SUFFIXED, Grouping, grouped, is_numbered
+from trajcode.formats.hdf5.episode_datasets import (
+    ANY,
+    NUMBERED,
+    SUFFIXED,
+    Grouping,
+    grouped,
+    is_numbered,
+)
 from trajcode.formats.hdf5.tree import Node
 from trajcode.formats.step_finding import FoundSteps, find_steps, likeliest_steps
 from trajcode.roles import STEP_ROLES, usual_role

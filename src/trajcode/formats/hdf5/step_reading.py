@@ -10,12 +10,12 @@ from trajcode.columns import Array, Categorical, Column, Columns, Steps, row_cou
 from trajcode.episodes import as_flags
 from trajcode.formats.contents import Member, Piece
 from trajcode.formats.doubts import left_out
+from trajcode.formats.hdf5.column_choice import StepColumn
 from trajcode.formats.hdf5.datasets import OpenDataset, run_length
 from trajcode.formats.hdf5.datatypes import datatype
-from trajcode.formats.hdf5.groups import ANY, SUFFIXED
+from trajcode.formats.hdf5.episode_datasets import ANY, SUFFIXED
 from trajcode.formats.hdf5.layout import FileLayout
 from trajcode.formats.hdf5.recognition import Recognised
-from trajcode.formats.hdf5.step_columns import StepColumn
 from trajcode.formats.pools import Gatherer, memory_of
 from trajcode.formats.step_arrays import EPISODE_START, gathered, spans, split_fields, start_marks
 from trajcode.roles import MISSING, STEP_ROLES, Roles, find_roles, usual_role

@@ -19,8 +19,8 @@ from trajcode.formats.delimited.layout import LITERAL, Field, Spelling, Style
 from trajcode.formats.delimited.texts import SLACK
 from trajcode.formats.doubts import WHOLE_FILE
 from trajcode.formats.jsonl import layout
-from trajcode.formats.jsonl.gathering import UNNAMED, Remarks, spelled_lines
 from trajcode.formats.jsonl.showing import Shapes
+from trajcode.formats.jsonl.token_columns import UNNAMED, Remarks, spelled_lines
 from trajcode.formats.jsonl.tokens import Tokens, scan
 from trajcode.formats.text_files import UTF16, TextShape, character_start, open_text, read_text
 from trajcode.roles import ROLES, Roles, find_roles, only_roles, role_parts

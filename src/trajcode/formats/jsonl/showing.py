@@ -13,8 +13,8 @@ from trajcode.formats.delimited.column_types import TEXT, Reading, Readings, rea
 from trajcode.formats.delimited.layout import Field, SpelledTable
 from trajcode.formats.delimited.texts import Texts
 from trajcode.formats.failures import rebuilding
-from trajcode.formats.jsonl.gathering import spelled_lines
 from trajcode.formats.jsonl.layout import PlainText, unpack
+from trajcode.formats.jsonl.token_columns import spelled_lines
 from trajcode.formats.jsonl.tokens import scan, unescaped
 
 _MEMBER = HIDDEN + "readings"

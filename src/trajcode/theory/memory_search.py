@@ -12,7 +12,7 @@ import numpy as np
 
 from trajcode.columns import Array, Steps
 from trajcode.jit import kernel
-from trajcode.mdp.numbering import number_pairs
+from trajcode.mdp.pair_numbers import number_pairs
 
 #: The furthest back that a run of steps reaches, and that one column alone does.
 LONGEST_RUN, LONGEST_DELAY = 24, 12

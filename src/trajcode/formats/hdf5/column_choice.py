@@ -9,7 +9,7 @@ import numpy as np
 from trajcode.columns import MAX_BLOCK_BYTES, Array
 from trajcode.formats.hdf5.datasets import OpenDataset, runs_of
 from trajcode.formats.hdf5.datatypes import datatype
-from trajcode.formats.hdf5.groups import EpisodeGroup
+from trajcode.formats.hdf5.episode_datasets import EpisodeGroup
 from trajcode.formats.hdf5.tree import Node, Shape
 from trajcode.formats.shared_types import shared_dtype
 
