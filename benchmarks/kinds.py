@@ -79,16 +79,16 @@ def plot(rows: list[Row], path: Path) -> None:
     rows = [row for row in reversed(rows) if row.model != "detached"]
     labels = [row.label for row in rows]
     with rc_context(PLOT_STYLE | {"font.size": 12}):
-        figure = Figure(figsize=(11, 1.6 + 0.34 * len(rows)))
+        figure = Figure(figsize=(11, 1.9 + 0.34 * len(rows)))
         size, speed = figure.subplots(1, 2, sharey=True)
         bars = size.barh(labels, [row.ours.bytes / row.best.bytes for row in rows], height=0.65)
         size.bar_label(bars, fmt="%.2f", padding=3, fontsize=10, backgroundcolor="white")
-        size.set(xlabel="size, as a share of the best peer's (less is better)")
+        size.set(xlabel="size, as a share of the best peer's\n(less is better)")
         size.margins(x=0.15)
         for way, marker, colour in (("encode", "o", "C1"), ("decode", "s", "C2")):
             shares = [getattr(r.ours, f"{way}_rate") / getattr(r.zstd, f"{way}_rate") for r in rows]
             speed.plot(shares, labels, marker, color=colour, markersize=8, label=way)
-        speed.set(xscale="log", xlabel="speed, as a multiple of zstd -3's (more is better)")
+        speed.set(xscale="log", xlabel="speed, as a multiple of zstd -3's\n(more is better)")
         speed.xaxis.set_major_formatter(lambda value, _: f"{value:g}")
         speed.xaxis.set_minor_formatter("")
         for axes in (size, speed):

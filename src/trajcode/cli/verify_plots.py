@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -92,7 +92,7 @@ def draw_lengths(axes: "Axes", curve: list[LengthBounds], measured: list[Measure
         means = [m.measured if m.expected is None else m.expected for m in points]
         errors = [2 * m.standard_error if m.expected is None else np.nan for m in points]
         layer = 4 if marker == "o" else 3  # The first code is the theorem's, so it stays in view.
-        style = {"markersize": 7, "elinewidth": 1.2, "capsize": 3, "zorder": layer}
+        style: dict[str, Any] = {"markersize": 7, "elinewidth": 1.2, "capsize": 3, "zorder": layer}
         axes.errorbar([m.n for m in points], means, errors, fmt=marker, label=code, **style)
     axes.set(xscale="log", ylim=(0, 1.1 * max(np.quantile(always, 0.7), theorem[0])))
 
