@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 @click.option(
     "--coder",
     type=click.Choice(["ans", "arithmetic", "huffman"], case_sensitive=False),
-    help="Use this coder.  [default: whatever is smallest]",
+    help="Insist on this coder for discrete steps.",
 )
 @click.option("--detach", is_flag=True, help="Store only the fingerprint of the model file.")
 @click.option("--fast", is_flag=True, help="Write a larger file that is quick to read at random.")
