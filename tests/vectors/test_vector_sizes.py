@@ -54,7 +54,8 @@ def test_names_and_shapes_only_seed_the_search(log):
 
 def test_a_reward_is_predicted_from_the_next_row():
     bits = bits_a_value(steered(ROWS))
-    assert bits["obs"] < 3 and bits["reward"] < 1
+    # Unpredicted, each takes 26 bits. The fit differs by a few bytes between kinds of processor.
+    assert bits["obs"] < 3 and bits["reward"] < 1.1
 
 
 def test_a_copy_with_exceptions_is_nearly_free():
