@@ -17,7 +17,7 @@ demo: .venv/installed-gym
 	$(BIN)/trajcode verify $(DEMO)/taxi.npz $(DEMO)/run.csv
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
