@@ -1,6 +1,7 @@
 """The columns that a reader is asked for."""
 
 import copy
+import re
 from collections.abc import Collection, Iterable, Sequence
 
 from trajcode.columns import HIDDEN, Steps
@@ -23,6 +24,7 @@ class Selection:
         if not names or not all(isinstance(name, str) for name in names):
             raise InputError(f"columns must be a list of one or more names, not {columns!r}")
         self.names = tuple(map(str, names))
+        self._wanted = frozenset(self.names)
 
     def without(self, columns: Collection[str]) -> "Selection":
         rest = copy.copy(self)
@@ -30,7 +32,7 @@ class Selection:
         return rest
 
     def has(self, column: str) -> bool:
-        picked = self.names is None or any(_picks(name, column) for name in self.names)
+        picked = self.names is None or not self._wanted.isdisjoint(_pickers(column))
         return picked and column not in self.left_out
 
     def pick(self, steps: Steps, known: Iterable[str]) -> Steps:
@@ -39,15 +41,17 @@ class Selection:
             steps = {name: column for name, column in steps.items() if name not in self.left_out}
         if self.names is None:
             return steps
-        picked: Steps = {}
+        found: dict[str, list[str]] = {}
+        for key in (*steps, *self.left_out):
+            for name in _pickers(key):
+                found.setdefault(name, []).append(key)
         for name in self.names:
-            parts = {key: column for key, column in steps.items() if _picks(name, key)}
-            if not parts and not any(_picks(name, key) for key in self.left_out):
+            if name not in found:
                 listed = ", ".join(repr(key) for key in known if not key.startswith(HIDDEN))
                 raise InputError(f"there is no column {name!r}; there are {listed or 'none'}")
-            picked |= parts
-        return picked
+        return {key: steps[key] for name in self.names for key in found[name] if key in steps}
 
 
-def _picks(name: str, column: str) -> bool:
-    return column == name or column.startswith(f"{name}/")
+def _pickers(column: str) -> list[str]:
+    """The names that pick a column: its own, and that of each folder that it lies in."""
+    return [column, *(column[: slash.start()] for slash in re.finditer("/", column))]

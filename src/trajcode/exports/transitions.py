@@ -14,7 +14,7 @@ from trajcode.episodes import as_flags
 from trajcode.errors import InputError
 from trajcode.formats.contents import Progress, with_progress
 from trajcode.optional_columns import PREFIX
-from trajcode.roles import paired_parts, role_of_key, role_parts
+from trajcode.roles import ROLES, paired_parts, role_parts
 from trajcode.streams import has_streams
 
 
@@ -35,9 +35,7 @@ class Transitions(NamedTuple):
 class TransitionSource:
     def __init__(self, reader: Reader, episodes: slice) -> None:
         self._reader, self._roles = reader, reader.roles
-        self._parts = {
-            role_of_key(key): role_parts(self._roles, role_of_key(key)) for key in self._roles
-        }
+        self._parts = {role: role_parts(self._roles, role) for role in ROLES if role in self._roles}
         for role in ("state", "action", "reward"):
             if role not in self._parts:
                 raise InputError(

@@ -29,7 +29,8 @@ class Piece:
 
 def roles_in(piece: Piece, named: Mapping[str, str]) -> Roles:
     """All the piece's roles. Those that a user named come before those that its format gave."""
-    hinted = {r: n for r, n in piece.roles.items() if r not in named and n not in named.values()}
+    taken = set(named.values())
+    hinted = {r: n for r, n in piece.roles.items() if r not in named and n not in taken}
     usable = [name for name in piece.columns if name[:1] != HIDDEN or name in hinted.values()]
     return find_roles(usable, {**hinted, **named})
 

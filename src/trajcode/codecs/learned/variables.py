@@ -25,6 +25,7 @@ from trajcode.codecs.learned.plans import (
 )
 from trajcode.columns import Array
 from trajcode.parallel import ordered_map
+from trajcode.roles import ROLES
 from trajcode.wire import sized
 
 # Blocks of up to this many cells get the strongest model, and rival plans are tried on them.
@@ -35,7 +36,8 @@ _TRIAL_WORK_PER_CELL = 24
 _SAMPLE_ROWS = 1 << 13
 _SECOND_LOOK_ROWS = 1 << 16
 _SECOND_LOOKS = 8
-_SECOND_LOOK_VARIABLES = 64
+# A block with more variables than this is wide, and each of them gets a shorter search.
+_WIDE_VARIABLES = 64
 _MAX_TABLE_BITS, _MAX_HISTORY_TABLE_BITS = 20, 22
 # So many variables may get a history, if each costs this share of the block and this many bits.
 _HISTORIES, _HISTORY_SHARE, _LEAST_HISTORY_BITS, _LEAST_HISTORY_ROWS = 4, 0.02, 400, 256
@@ -85,7 +87,10 @@ class _VariableCoder:
     def __init__(
         self, variables: Sequence[Array], given: int, roles: Mapping[str, int], block_rows: int
     ) -> None:
-        self.variables, self.roles = variables, roles
+        wide = len(variables) > _WIDE_VARIABLES
+        # Every variable tries all those with roles, so a wide block heeds each role's first part.
+        self.roles = {key: index for key, index in roles.items() if key in ROLES or not wide}
+        self.variables = variables
         self.rows = rows = len(variables[0])
         coded = range(given, len(variables))
         self.thorough = block_rows * len(coded) <= _THOROUGH_CELLS
@@ -98,7 +103,7 @@ class _VariableCoder:
         self.guesses = [*map(Plan.default, range(given)), *map(sample.choose_guess, coded)]
         sample.adopt(self.guesses)
         self.chains = {index: sample.choose_chain(index) for index in coded}
-        if rows > 2 * size and len(variables) <= _SECOND_LOOK_VARIABLES:
+        if rows > 2 * size and not wide:
             sample = self._look_again()
         # Too few rows of a block would not show what a history is worth.
         enough = rows >= max(_LEAST_HISTORY_ROWS, block_rows // 64)
