@@ -2,11 +2,12 @@
 
 import functools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from trajcode.codecs.checksum import cell_hashes
-from trajcode.codecs.learned.size_estimate import estimate_bytes, sample_rows
+from trajcode.codecs.learned.size_estimate import estimate_bytes, sample_columns, sample_rows
 from trajcode.codecs.opened import AS_NUMBERS
 from trajcode.codecs.seam import Offer, Request, Rows, Stored
 from trajcode.columns import Categorical, Column, Columns, ColumnSpec, Steps
@@ -29,7 +30,7 @@ def offer(request: Request) -> Offer:
 
     block_rows = request.blocks()[0].stop
 
-    def code(rows: Rows, threads: int) -> bytes:
+    def code(rows: Rows, threads: int, names: Sequence[str] = names) -> bytes:
         from trajcode.codecs.learned.sections import encode_columns
 
         given = {name: _context(column) for name, column in request.columns(reads, rows).items()}
@@ -47,12 +48,15 @@ def offer(request: Request) -> Offer:
 
     @functools.cache
     def bits() -> float:
-        threads = request.settings.threads
-        row_bytes = sum(ColumnSpec.of(name, request.piece[name]).row_bytes for name in names)
-        count = sample_rows(request.rows, row_bytes)
-        if count < request.rows:
-            return 8 * estimate_bytes(request, count, lambda rows: len(code(rows, threads)))
-        return 8 * sum(len(encode(rows, threads)) for rows in request.blocks())
+        threads, some = request.settings.threads, sample_columns(names)
+        count = sample_rows(request.rows, row_bytes(some))
+        if count == request.rows and len(some) == len(names):
+            return 8 * sum(len(encode(rows, threads)) for rows in request.blocks())
+        size = estimate_bytes(request, count, lambda rows: len(code(rows, threads, some)))
+        return 8 * size * row_bytes(names) / row_bytes(some)
+
+    def row_bytes(names: Sequence[str]) -> int:
+        return max(sum(ColumnSpec.of(name, request.piece[name]).row_bytes for name in names), 1)
 
     return Offer("learned", names, encode, bits, reads)
 

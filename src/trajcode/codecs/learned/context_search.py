@@ -77,6 +77,11 @@ class Sample:
         runs = [slice(None)] if self.whole else [slice(start, start + run) for start in starts]
         for line, variable in zip(self.values, variables, strict=True):
             np.concatenate([variable[picked] for picked in runs], out=line)
+        head = min(self.rows, _LOOKALIKE_ROWS)
+        # The first rows of each variable, as they are and one row late.
+        self._heads = np.array(
+            [self.bank[View.VALUE, :, MAX_LAG - lag :][:, :head] for lag in (0, 1)]
+        )
         self.spans = (self.values.max(axis=1) - self.values.min(axis=1)).tolist()
         self.guesses = [Plan.default(variable) for variable in range(len(variables))]
         self.twins: dict[Tap, Tap] = {}
@@ -211,14 +216,10 @@ class Sample:
         start = max(0, min(variable - _NEIGHBOURS * 2 // 3, count - _NEIGHBOURS))
         found = [variable, *self.role_variables, *range(start, min(start + _NEIGHBOURS, count))]
         if count > _NEIGHBOURS:
-            start, own = (
-                max(0, variable - _LOOKALIKE_REACH),
-                self.values[variable, :_LOOKALIKE_ROWS],
-            )
-            others = self.bank[View.VALUE, start : variable + _LOOKALIKE_REACH]
-            for lag, stop in ((0, variable - start), (1, len(others))):
-                agreement = (others[:stop, MAX_LAG - lag :][:, : len(own)] == own).sum(axis=1)
-                found += [start + int(agreement.argmax())] if stop else []
+            start, own = max(0, variable - _LOOKALIKE_REACH), self._heads[0, variable]
+            for lag, stop in ((0, variable), (1, variable + _LOOKALIKE_REACH)):
+                others = self._heads[lag, start:stop]
+                found += [start + estimates.most_alike(others, own)] if len(others) else []
         return [other for other in dict.fromkeys(found) if self.spans[other]]
 
     def _candidates(self, variable: int) -> list[Tap]:

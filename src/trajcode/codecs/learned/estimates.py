@@ -167,6 +167,19 @@ def screen_taps(
 
 
 @bare_kernel
+def most_alike(lines: Array, own: Array) -> int:
+    """The first of the lines that agree with `own` in the most places."""
+    best = most = 0
+    for index in range(len(lines)):
+        agreement = np.int32(0)
+        for row in range(len(own)):
+            agreement = np.int32(agreement + (lines[index, row] == own[row]))
+        if agreement > most:
+            best, most = index, int(agreement)
+    return best
+
+
+@bare_kernel
 def hash_windows(values: Array, order: int, out: Array) -> None:
     """A hash of the `order` values that end at each row."""
     window, power = 0, 1

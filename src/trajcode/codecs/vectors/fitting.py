@@ -6,13 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from trajcode.codecs.seam import Request
-from trajcode.codecs.vectors.constants import (
-    PACKED,
-)
-from trajcode.codecs.vectors.features import (
-    Feature,
-    Grid,
-)
+from trajcode.codecs.vectors.constants import PACKED
+from trajcode.codecs.vectors.features import Feature, Grid
 from trajcode.codecs.vectors.ordering import INPUT, Ordering, order_features
 from trajcode.codecs.vectors.paging import choose_page_rows
 from trajcode.codecs.vectors.predicting import FeatureFitter

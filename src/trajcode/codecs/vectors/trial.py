@@ -1,17 +1,14 @@
 """Trying features on some pages, to learn how far they miss and what they cost."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from trajcode.codecs.seam import Request
-from trajcode.codecs.vectors.constants import (
-    BINARY,
-)
+from trajcode.codecs.vectors.constants import BINARY
 from trajcode.codecs.vectors.encoding import event_counts, events_of, row_table
-from trajcode.codecs.vectors.features import (
-    Feature,
-)
+from trajcode.codecs.vectors.features import Factor, Feature
 from trajcode.codecs.vectors.lanes import LANES
 from trajcode.codecs.vectors.program import make_program, restart_flags
 from trajcode.codecs.vectors.row_layout import RowLayout
@@ -22,6 +19,7 @@ from trajcode.packing.number_layouts import pack_rows
 
 _TRIAL_VALUES = 1 << 20
 _LEAST_TRIAL_ROWS, _MOST_TRIAL_ROWS = 8, 200
+_SAMPLED_ITEMS = 512
 # About what it takes to describe a feature, however long it is.
 _BYTES_IF_PACKED, _BYTES_IF_CODED, _BYTES_A_TERM = 24, 20, 6
 
@@ -63,10 +61,13 @@ class TrialPages:
                 fitter.fit(number, self._uses)
 
     def compare(self, features: list[Feature]) -> list[ItemCost]:
-        """The costs of each item, but for copies of others, which are cheap in any codec."""
+        """The costs of each item, but for copies of others, which are cheap in any codec.
+
+        Of very many items some stand for all, if prediction pays for every one of them.
+        """
         program = make_program(features, self._layout, self._steps)
         found = events_of(program, self._table, self._firsts, self._flags)
-        counts, costs = event_counts([found]), []
+        counts = event_counts([found])
 
         def coded_bytes(number: int) -> float:
             _, roots, bits = choose_tables(counts[number], len(features))
@@ -74,14 +75,21 @@ class TrialPages:
             described = _BYTES_IF_CODED + _BYTES_A_TERM * terms + np.count_nonzero(roots)
             return (bits + found.plain_bits[number]) / 8 * self._uses + described
 
-        for number, feature in enumerate(features):
-            if feature.grid.kind != BINARY or (feature.source and feature.source.feature != number):
-                continue
+        @functools.cache
+        def cost(number: int) -> ItemCost:
+            feature = features[number]
             size = len(
                 pack_rows(self._layout.column(self._table, feature.column)[:, feature.element])
             )
             packed = max(size - _BYTES_IF_PACKED, 0) * self._uses + min(size, _BYTES_IF_PACKED)
             drafted = number > 0 and features[number - 1].draft
             coded = sum(map(coded_bytes, range(number - drafted, number + 1)))
-            costs.append(ItemCost(number, drafted, coded, packed))
-        return costs
+            return ItemCost(number, drafted, coded, packed)
+
+        items = [
+            number
+            for number, feature in enumerate(features)
+            if feature.grid.kind == BINARY and (feature.source or Factor(number)).feature == number
+        ]
+        some = list(map(cost, items[:: len(items) // _SAMPLED_ITEMS or 1]))
+        return some if all(c.coded <= c.packed for c in some) else list(map(cost, items))
