@@ -13,7 +13,7 @@ from trajcode.columns import Array
 from trajcode.jit import bare_kernel, inline
 
 _MULTIPLIER = 0x2545F4914F6CDD1D
-_COUNT_BITS, _KEY_BITS = 18, 21
+_COUNT_BITS, _KEY_BITS, _ROUND_BITS = 18, 21, 24
 # How many observations a context's parent is worth: where the context settles the symbol, where
 # it narrows it down, and where it only tilts the odds.
 _SHARP, _NARROW, _MILD = 0.05, 1.5, 14.0
@@ -25,6 +25,9 @@ _APART = 1 << 40
 
 @inline
 def _next_round(counts: Array) -> int:
+    if counts[-1] == 2**_ROUND_BITS - 1:  # A later round would not fit in an entry.
+        for place in range(len(counts)):
+            counts[place] = 0
     counts[-1] += 1
     return counts[-1]
 
