@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from trajcode.errors import InputError, LimitError
+from trajcode.errors import InputError, LimitError, some_of
 from trajcode.sequences import exact_array
 
 Array = NDArray[Any]
@@ -266,6 +266,7 @@ def as_columns(table: Any) -> Columns:
         if isinstance(column, np.ndarray) and column.ndim == 0:
             raise InputError(f"column {name!r} is a single value, not one entry a step")
     if len({len(column) for column in steps.values()}) > 1:
-        lengths = ", ".join(f"{name!r} has {len(column):,}" for name, column in steps.items())
+        examples = {len(column): name for name, column in steps.items()}
+        lengths = some_of(f"{name!r} has {length:,}" for length, name in examples.items())
         raise InputError(f"the columns differ in length: {lengths}")
     return steps

@@ -2,6 +2,7 @@
 
 import importlib
 import numbers
+from collections.abc import Iterable
 from types import ModuleType
 
 
@@ -31,6 +32,12 @@ class CorruptError(TrajcodeError):
 
 class MissingExtraError(TrajcodeError, ImportError):
     """An optional dependency is not installed."""
+
+
+def some_of(names: Iterable[str], most: int = 30) -> str:
+    """A list for a message: the first names, and how many more there are."""
+    every = list(names)
+    return ", ".join(every[:most]) + f" and {len(every) - most:,} more" * (len(every) > most)
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from trajcode.errors import InputError
+from trajcode.errors import InputError, some_of
 
 #: Maps a role to the name of its column. Where several columns play a role together, the role maps
 #: to the first of these *parts*, and the keys `state#2`, `state#3` and so on map to the others.
@@ -158,7 +158,7 @@ def _given_parts(names: tuple[str, ...], named: Iterable[tuple[str, str]]) -> di
             parts = inside or wanted.split(",")
         if not known.issuperset(parts):
             raise InputError(
-                f"no column {wanted!r} for the role {role}; there are {', '.join(map(repr, names))}"
+                f"no column {wanted!r} for the role {role}; there are {some_of(map(repr, names))}"
             )
         if role not in STREAM_ROLES:
             if twice := taken.intersection(parts):

@@ -51,3 +51,11 @@ def test_sampling_the_columns_of_a_wide_table_costs_no_bytes(monkeypatch):
     monkeypatch.setattr(trial, "_SAMPLED_ITEMS", 8)
     sampled = tc.encode(steps)
     assert same_steps(tc.decode(sampled), steps) and len(sampled) < 1.01 * len(whole)
+
+
+def test_a_message_does_not_list_every_column():
+    steps = wide_log(500)
+    with pytest.raises(tc.InputError, match=r"there are 'obs_0', .*'obs_29' and 972 more$"):
+        tc.encode(steps, roles={"state": "cell"})
+    with pytest.raises(tc.InputError, match=r"length: 'reward' has 24, 'late' has 3$"):
+        tc.encode(steps | {"late": np.zeros(3)})

@@ -78,6 +78,12 @@ def test_a_string_among_numbers_is_named(tmp_path, caplog):
     ]
 
 
+def test_a_notice_of_many_columns_counts_the_rest(tmp_path, caplog):
+    round_trip(tmp_path, lines([{f"x{k}": cell for k in range(12)} for cell in (1.5, "n/a", 2)]))
+    assert len(caplog.messages) == 5
+    assert caplog.messages[-1].endswith("not a number. So it is with 7 more of the columns.")
+
+
 def test_rllib_batches(tmp_path):
     def batch(ids):
         n = len(ids)

@@ -11,6 +11,7 @@ from trajcode.archive.joining import cut, runs_of
 from trajcode.archive.last_rows import LAST, last_rows
 from trajcode.archive.reader import Reader
 from trajcode.columns import Array
+from trajcode.errors import some_of
 from trajcode.formats.contents import Progress, with_progress
 from trajcode.formats.folder.log_members import POOLED
 from trajcode.formats.folder.tables import FILES
@@ -63,5 +64,4 @@ def convert(path: Path, reader: Reader, wanted: Conversion, progress: Progress |
 def _listed(members: Iterable[str]) -> str:
     """Some names and a count of the rest. Attributes come last, as they matter least."""
     names = sorted(dict.fromkeys(map(pool_name, members)), key=lambda name: name[:1] == "@")
-    more = len(names) - _MOST_LISTED
-    return ", ".join(names[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+    return some_of(names, _MOST_LISTED)

@@ -18,7 +18,7 @@ from trajcode.container.index import Entry, Index, IndexRecord
 from trajcode.container.parts import Part, group_parts
 from trajcode.container.records import BLOCK, INDEX, MEMBER, MODEL, SIGNATURE, Storage
 from trajcode.container.sink import Sink
-from trajcode.errors import CorruptError, InputError
+from trajcode.errors import CorruptError, InputError, some_of
 from trajcode.mdp.source import Model
 from trajcode.parallel import thread_count
 
@@ -253,6 +253,6 @@ class _Inspection:
         listed = sum(entry.kind == MEMBER for entry in promised.entries) if promised else 0
         if listed > len(entries) or broken:
             self.partial = True
-            names = f", among them {', '.join(map(repr, broken))}" if broken else ""
+            names = f", among them {some_of(map(repr, broken))}" if broken else ""
             self._note(f"members other than the steps are damaged{names}")
         return [e for e, part in zip(entries, parts, strict=True) if part.name not in broken]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 from trajcode.columns import HIDDEN, Steps
-from trajcode.errors import InputError
+from trajcode.errors import InputError, some_of
 
 #: What a user may give as `columns`. None stands for all of them.
 ColumnNames = str | Sequence[str] | None
@@ -47,7 +47,7 @@ class Selection:
                 found.setdefault(name, []).append(key)
         for name in self.names:
             if name not in found:
-                listed = ", ".join(repr(key) for key in known if not key.startswith(HIDDEN))
+                listed = some_of(repr(key) for key in known if not key.startswith(HIDDEN))
                 raise InputError(f"there is no column {name!r}; there are {listed or 'none'}")
         return {key: steps[key] for name in self.names for key in found[name] if key in steps}
 

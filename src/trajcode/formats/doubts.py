@@ -6,6 +6,7 @@ import numpy as np
 
 from trajcode.columns import HIDDEN, row_count
 from trajcode.episodes import FLAG_ROLES, unclear_flags
+from trajcode.errors import some_of
 from trajcode.formats.contents import Piece
 from trajcode.roles import Roles
 
@@ -18,11 +19,9 @@ def left_out(names: list[str]) -> dict[str, str]:
     """The doubt about arrays that have a row a step in some episodes, and yet are no columns."""
     if not names:
         return {}
-    more = len(names) - _MOST_NAMED
-    listed = ", ".join(map(repr, names[:_MOST_NAMED])) + (f" and {more:,} more" * (more > 0))
     return {
         WHOLE_FILE: "Some episodes lack these or have them in another shape or type, so they are "
-        f"kept but are not among the steps: {listed}"
+        f"kept but are not among the steps: {some_of(map(repr, names), _MOST_NAMED)}"
     }
 
 

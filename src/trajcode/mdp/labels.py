@@ -9,7 +9,7 @@ import xxhash
 from trajcode import sparse
 from trajcode.columns import Array, Steps, as_steps, row_count, suits_fixed_width, take_rows
 from trajcode.episodes import as_flags, boundary_roles, episode_starts
-from trajcode.errors import InputError, LimitError
+from trajcode.errors import InputError, LimitError, some_of
 from trajcode.mdp.model import MDP
 from trajcode.roles import (
     LOG_ROLES,
@@ -43,7 +43,7 @@ def role_columns(table: Any, named: NamedRoles | None = None, one_state: bool = 
     if "state" not in roles and not (one_state and "action" in roles):
         role = "action" if one_state else "state"
         raise InputError(
-            f"no column holds the {role}: name one of {', '.join(map(repr, steps))} as that "
+            f"no column holds the {role}: name one of {some_of(map(repr, steps))} as that "
             f"role (--role {role}=COLUMN, or roles=)"
         )
     marks = (MISSING + name for name in only_roles(roles, LOG_ROLES).values())

@@ -9,7 +9,7 @@ import numpy as np
 
 from trajcode import sparse
 from trajcode.columns import Array, Steps, take_rows
-from trajcode.errors import LimitError, ModelError
+from trajcode.errors import LimitError, ModelError, some_of
 from trajcode.formats.delimited.formulas import without_apostrophes
 from trajcode.formats.registry import read_steps, write_steps
 from trajcode.mdp.checks import ROUNDING
@@ -40,7 +40,7 @@ def read_model(path: Path, select: Mapping[str, object]) -> dict[str, Any]:
                 f"no column holds the {role}: a model has state, action, next_state and probability"
             )
     if "reward" not in table and unknown:
-        raise ModelError(f"no column holds the reward; is it one of {', '.join(others)}?")
+        raise ModelError(f"no column holds the reward; is it one of {some_of(others)}?")
     return _model(table, others, path)
 
 
@@ -138,7 +138,7 @@ def _selected(columns: Steps, select: Mapping[str, object]) -> Steps:
     names = {bare_name(name): name for name in columns}
     for key, value in select.items():
         if bare_name(key) not in names:
-            raise ModelError(f"it has no column {key!r}; there are {', '.join(map(repr, columns))}")
+            raise ModelError(f"it has no column {key!r}; there are {some_of(map(repr, columns))}")
         column = _labels(columns[names[bare_name(key)]])
         wanted = _labels(np.array([str(value)]))[0]
         rows = column == (str(value) if column.dtype.kind == "U" else wanted)

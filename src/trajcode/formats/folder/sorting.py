@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 
 from trajcode.columns import HIDDEN, memory_held, row_count
 from trajcode.container.schema import pack_schema, schema_of
-from trajcode.errors import InputError, MissingExtraError
+from trajcode.errors import InputError, MissingExtraError, some_of
 from trajcode.formats.contents import Member, Piece
 from trajcode.formats.failures import reading
 from trajcode.formats.folder.listing import FILE, FOLDER, Listed, list_folder
@@ -62,8 +62,8 @@ def survey_folder(root: Path, threads: int) -> SortedFolder:
     steps = [] if best is None else tables.pop(best)
     if left := [name for key in eligible if key != best for name in names_of(tables[key])]:
         _LOG.warning(
-            f"The steps are those of {_some(names_of(steps))}. These have other columns, so they "
-            f"are kept but are not among the steps: {_some(left)}."
+            f"The steps are those of {some_of(names_of(steps), _MOST_NAMED)}. These have other "
+            f"columns, so they are kept but are not among the steps: {some_of(left, _MOST_NAMED)}."
         )
     others = [logs for logs in tables.values() if _size(logs) >= _SMALL_TABLE_BYTES]
     taken = {name for logs in (steps, *others) for name in names_of(logs)}
@@ -82,11 +82,6 @@ def _role_count(columns: _Columns) -> int:
     """Two roles make a log as likely as any to be the steps. Then its size decides."""
     names = sorted(name for name, _ in columns)
     return min(len(set(STEP_ROLES) & set(find_roles(names))), 2)
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 class _Surveyor:

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -163,12 +164,21 @@ def _confirm(piece: Piece, text: Array, threads: int) -> None:
 
 def _doubts(remarks: Remarks, tokens: Tokens, lines: Array) -> dict[str, str]:
     uneven = "is too sparse or uneven to be among the steps, but is kept"
-    doubts = dict.fromkeys(remarks.left_out[:_MOST_NAMED], uneven)
-    for name, token in list(remarks.strays.items())[:_MOST_NAMED]:
+    doubts = _first_few(dict.fromkeys(remarks.left_out, uneven))
+    strays = {}
+    for name, token in remarks.strays.items():
         [text] = tokens.texts[np.array([token])].tolist()
         said, line = (
             text[1:-1].decode(errors="replace")[:_LONGEST_QUOTED],
             lines[tokens.rows[token]],
         )
-        doubts[name] = f"is read as text: {said!r} on line {line} is a string, not a number"
-    return doubts
+        strays[name] = f"is read as text: {said!r} on line {line} is a string, not a number"
+    return doubts | _first_few(strays)
+
+
+def _first_few(doubts: dict[str, str]) -> dict[str, str]:
+    """Doubts of one kind, of which the last says how many more there are."""
+    few = dict(itertools.islice(doubts.items(), _MOST_NAMED))
+    if more := len(doubts) - len(few):
+        few[list(few)[-1]] += f". So it is with {more:,} more of the columns"
+    return few
