@@ -46,7 +46,7 @@ from trajcode.codecs.vectors.lanes import (
     load,
     square_root,
     store,
-    truncate,
+    truncate32,
     where,
 )
 from trajcode.jit import inline
@@ -121,7 +121,7 @@ def forecast(
             level = where(age <= oldest, scale, level)
     level = clamp(level + feature.typical, float(-MAX_LEVEL), float(MAX_LEVEL))
 
-    even = truncate(level + float(BIAS + EVEN_OCTAVES))
+    even = truncate32(level + float(BIAS + EVEN_OCTAVES))
     if feature.kind == BINARY:
         place, _, _ = binary_place(guess, even, feature.precision)
         exponent = at_least(bits_of_double(absolute(guess)) >> FRACTION_BITS, even)
@@ -129,7 +129,7 @@ def forecast(
     else:
         place, spacing = draft_place(guess, feature)
 
-    half_octaves = truncate(clamp((level - spacing) * 2.0 + 4.0, 0.0, 127.0))
+    half_octaves = truncate32(clamp((level - spacing) * 2.0 + 4.0, 0.0, 127.0))
     grade = where(half_octaves < GRADES - 2, half_octaves, (half_octaves & 1) + (GRADES - 2))
     expected = at_least(half_octaves - 4, 0) & -2
     cue = bits_of_double(load(history, feature.cue[phase]))
@@ -159,7 +159,7 @@ def note_coded(
     now = feature.now[phase]
     trend = load(history, feature.before[phase] + TREND * LANES)
     miss = where(hit == 0, miss, trend)
-    trend = trend + truncate((miss - trend) * (256 * TREND_RATE)) * (1 / 256)
+    trend = trend + truncate32((miss - trend) * (256 * TREND_RATE)) * (1 / 256)
     store(history, now + VALUE * LANES, value_of(bits, feature.width))
     store(history, now + MISS * LANES, miss)
     store(history, now + TREND * LANES, where(age == 0, 0.0, trend))

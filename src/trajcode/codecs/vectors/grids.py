@@ -19,7 +19,8 @@ from trajcode.codecs.vectors.lanes import (
     double_of_bits,
     gather64,
     single_of_bits,
-    truncate,
+    truncate32,
+    truncate64,
     where,
 )
 from trajcode.jit import inline
@@ -101,7 +102,7 @@ def draft_place(value: Lanes, feature: Any) -> tuple[Lanes, Lanes]:
     """The nearest place on a lattice or among decimals, and the octaves of the spacing there."""
     if feature.kind == LATTICE:
         ticks = (value * feature.divisor - feature.origin) / feature.step
-        place = truncate(clamp(absolute(ticks), 0.0, MAX_TICK) + 0.5)
+        place = truncate64(clamp(absolute(ticks), 0.0, MAX_TICK) + 0.5)
         spacing = octaves((place & 0) + feature.step / feature.divisor)
         return where(ticks < 0.0, 0 - place, place), spacing
     size, least = absolute(value), feature.least_digits
@@ -111,7 +112,7 @@ def draft_place(value: Lanes, feature: Any) -> tuple[Lanes, Lanes]:
     times, over = _powers(decade)
     decade = where(size * over / times >= 10 * least, decade + 1, decade)
     times, over = _powers(decade)
-    place = truncate(clamp(size * over / times, 0.0, MAX_TICK) + 0.5) + decade * (9 * least)
+    place = truncate64(clamp(size * over / times, 0.0, MAX_TICK) + 0.5) + decade * (9 * least)
     return where(value < 0.0, 0 - place, place), octaves(times / over)
 
 
@@ -120,7 +121,7 @@ def draft_value(place: Lanes, feature: Any) -> Lanes:
     if feature.kind == LATTICE:
         return (place * feature.step + feature.origin) / feature.divisor
     size, least = at_least(place, 0 - place), feature.least_digits
-    decade = truncate(clamp((size - least) / (9.0 * least), 0.0, float(_LAST_DECADE)))
+    decade = truncate32(clamp((size - least) / (9.0 * least), 0.0, float(_LAST_DECADE)))
     times, over = _powers(decade)
     value = (size - decade * (9 * least)) * times / over
     return where(place < 0, 0.0 - value, value)

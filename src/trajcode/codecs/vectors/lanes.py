@@ -11,12 +11,20 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from trajcode.jit import call_intrinsic
 
-LANES = 32
+#: Pages are planned for the widest decoder, whatever processor writes them.
+MOST_LANES = 32
+# The features that kernels are compiled for. Their cache is keyed on these too.
+_CPU_FEATURES = (
+    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+)
+#: With narrower registers, 32 lanes spend their time moving to memory and back. Any number of
+#: lanes decodes any file.
+LANES = MOST_LANES if "+avx512f" in _CPU_FEATURES else 16
 #: For annotations only.
 Lanes = Any
 
@@ -133,8 +141,12 @@ bits_of_double = _unary(_REALS, _INTEGERS, lambda b, x: b.bitcast(x, _INTEGERS.v
 double_of_bits = _unary(_INTEGERS, _REALS, lambda b, x: b.bitcast(x, _REALS.vector))
 bits_of_single = _unary(_REALS, _INTEGERS, _narrow)
 single_of_bits = _unary(_INTEGERS, _REALS, _widen)
-#: Rounds towards zero. The caller keeps the values in range.
-truncate = _unary(_REALS, _INTEGERS, lambda b, x: b.fptosi(x, _INTEGERS.vector))
+#: These round towards zero, to 32 or 64 bits. The caller keeps the values in range. Without AVX-512
+#: the wider one goes lane by lane.
+truncate32 = _unary(
+    _REALS, _INTEGERS, lambda b, x: b.sext(b.fptosi(x, _vector(_I32)), _INTEGERS.vector)
+)
+truncate64 = _unary(_REALS, _INTEGERS, lambda b, x: b.fptosi(x, _INTEGERS.vector))
 square_root = _unary(
     _REALS, _REALS, lambda b, x: call_intrinsic(b, f"llvm.sqrt.v{LANES}f64", x.type, x)
 )

@@ -4,7 +4,7 @@ import numpy as np
 import xxhash
 
 from trajcode.codecs.checksum import CHECKSUM_BYTES
-from trajcode.codecs.vectors.lanes import LANES
+from trajcode.codecs.vectors.lanes import LANES, MOST_LANES
 from trajcode.columns import Array
 
 # A page's first row is not predicted, so short pages cost bytes. Long ones slow down short reads.
@@ -19,8 +19,8 @@ def choose_page_rows(rows: int, row_bytes: int, fast: bool) -> int:
     if fast:
         return min(max(_FAST_PAGE_BYTES // row_bytes, _LEAST_FAST_ROWS), _MOST_FAST_ROWS, rows)
     pages = -(-rows // min(max(_PAGE_BYTES // row_bytes, _LEAST_ROWS), _MOST_ROWS))
-    if pages > LANES:
-        pages = round(pages / LANES) * LANES
+    if pages > MOST_LANES:
+        pages = round(pages / MOST_LANES) * MOST_LANES
     return -(-rows // pages)
 
 

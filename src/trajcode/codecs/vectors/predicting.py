@@ -8,7 +8,7 @@ import numpy as np
 from trajcode.codecs.vectors.constants import AGES, LAGS, LATTICE, LEAST_VALUE
 from trajcode.codecs.vectors.features import Factor, Feature, Grid, Monomial, Predictor
 from trajcode.codecs.vectors.grid_finding import binary_grid, draft_grid
-from trajcode.codecs.vectors.lanes import LANES
+from trajcode.codecs.vectors.lanes import MOST_LANES
 from trajcode.codecs.vectors.ordering import ACTION, INPUT, STATE, Ordering
 from trajcode.codecs.vectors.relations import Affinities, find_copies
 from trajcode.codecs.vectors.samples import LaggedSample, median, sample_steps
@@ -143,7 +143,7 @@ class FeatureFitter:
 
     def _time_price(self, uses: float) -> float:
         """All lanes pay for a predictor whenever one of them needs it."""
-        return _TIME_PRICE * min(self._rows / uses, LANES) if self._rows >= _LONG_ROWS else 0.0
+        return _TIME_PRICE * min(self._rows / uses, MOST_LANES) if self._rows >= _LONG_ROWS else 0.0
 
     def _predictors(
         self, feature: Feature, number: int, floor: float

@@ -18,7 +18,8 @@ from trajcode.columns import Array
 from trajcode.packing.number_layouts import pack_rows
 
 _TRIAL_VALUES = 1 << 20
-_LEAST_TRIAL_ROWS, _MOST_TRIAL_ROWS = 8, 200
+# In each lane.
+_LEAST_TRIAL_ROWS, _MOST_TRIAL_ROWS = 256 // LANES, 6400 // LANES
 _SAMPLED_ITEMS = 512
 # About what it takes to describe a feature, however long it is.
 _BYTES_IF_PACKED, _BYTES_IF_CODED, _BYTES_A_TERM = 24, 20, 6
