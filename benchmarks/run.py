@@ -28,11 +28,13 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def machine() -> str:
-    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    facts = Path("/proc/cpuinfo").read_text()
+    processor = re.search(r"model name\s*: (.*)", facts)
     versions = (f"{name} {metadata.version(name)}" for name in ("numpy", "numba", "zstandard"))
     return (
         f"Measured on {datetime.date.today()}, on {os.cpu_count()} cores of an "
-        f"{processor[1] if processor else platform.machine()}, with Python "
+        f"{processor[1] if processor else platform.machine()} "
+        f"{'with' if 'avx512f' in facts else 'without'} AVX-512, with Python "
         f"{platform.python_version()}, {', '.join(versions)}."
     )
 
