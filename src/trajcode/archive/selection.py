@@ -16,6 +16,7 @@ class Selection:
 
     def __init__(self, columns: ColumnNames = None) -> None:
         self.names: tuple[str, ...] | None = None
+        self._wanted: frozenset[str] = frozenset()  # The names again, to look columns up in.
         self.left_out: frozenset[str] = frozenset()
         if columns is None:
             return

@@ -18,8 +18,7 @@ from trajcode.columns import Array
 from trajcode.packing.number_layouts import pack_rows
 
 _TRIAL_VALUES = 1 << 20
-# In each lane.
-_LEAST_TRIAL_ROWS, _MOST_TRIAL_ROWS = 256 // LANES, 6400 // LANES
+_LEAST_TRIAL_ROWS, _MOST_TRIAL_ROWS = 256, 6400  # In all the lanes together.
 _SAMPLED_ITEMS = 512
 # About what it takes to describe a feature, however long it is.
 _BYTES_IF_PACKED, _BYTES_IF_CODED, _BYTES_A_TERM = 24, 20, 6
@@ -38,7 +37,7 @@ class TrialPages:
     """A page for each lane, from all over the piece, on which features are tried out."""
 
     def __init__(self, request: Request, layout: RowLayout, restarts: Array, features: int) -> None:
-        most = min(max(_TRIAL_VALUES // (features * LANES), _LEAST_TRIAL_ROWS), _MOST_TRIAL_ROWS)
+        most = min(max(_TRIAL_VALUES // features, _LEAST_TRIAL_ROWS), _MOST_TRIAL_ROWS) // LANES
         self._steps = min(most, max(request.rows // LANES, min(request.rows, 200)))
         pages = min(request.rows // self._steps, LANES)
         self._firsts = np.linspace(0, request.rows - self._steps, pages).astype(np.int64)
